@@ -1,0 +1,162 @@
+//! Constant folding and algebra on one operation at a time.
+
+use super::*;
+
+impl Program {
+    pub fn is_zero(&self, value: Value) -> bool {
+        self.is_constant(value, 0.0)
+    }
+
+    pub fn is_constant(&self, value: Value, x: f64) -> bool {
+        self.as_number(value).is_some_and(|number| number.to_real() == x)
+    }
+
+    /// Whether a load from a buffer that never changes may be made before the checks that guard it.
+    pub fn is_safe_load(&self, buffer: Buffer, index: Value) -> bool {
+        match &self.buffer(buffer).storage {
+            Storage::Constant(numbers) => self.range(index).is_within(0.0, numbers.bits.len() as f64 - 1.0),
+            _ => false,
+        }
+    }
+
+    /// An integer as a value plus a constant.
+    pub fn split_offset(&self, value: Value) -> (Value, i64) {
+        match self.op(value) {
+            Op::Binary(Binary::Add, a, b) => self.as_int(b).map_or((value, 0), |offset| (a, offset)),
+            _ => (value, 0),
+        }
+    }
+}
+
+impl Builder {
+    /// A simpler value that equals `op`, if there is one.
+    pub(super) fn fold(&mut self, op: Op) -> Option<Value> {
+        match op {
+            Op::Load(buffer, index) => {
+                let numbers = self.contents(buffer)?;
+                let uniform = numbers.range.low == numbers.range.high && !numbers.range.may_be_nan;
+                let at = if uniform { 0 } else { usize::try_from(self.as_int(index)?).ok()? };
+                let number = numbers.get(at)?;
+                Some(self.number(number))
+            }
+            Op::Unary(op, a) => self.fold_unary(op, a),
+            Op::Binary(op, a, b) => self.fold_binary(op, a, b),
+            Op::Select(condition, a, b) => self.fold_select(condition, a, b),
+            Op::Special(function, arguments) => {
+                let [a, b, c, d] = arguments.map(|argument| self.as_real(argument));
+                Some(self.real(function.scalar()(a?, b?, c?, d?)))
+            }
+            Op::Derive { value, input, partial } => {
+                let is_fixed = matches!(self.op(input), Op::Constant(..) | Op::Unary(Unary::ToReal | Unary::Detach, _))
+                    || matches!(self.op(input), Op::Load(buffer, _) if self.contents(buffer).is_some());
+                (is_fixed || self.is_zero(partial)).then_some(value)
+            }
+            Op::Constant(..) | Op::Opaque => None,
+        }
+    }
+
+    fn fold_unary(&mut self, op: Unary, a: Value) -> Option<Value> {
+        if let Some(number) = self.as_number(a) {
+            return Some(self.number(op.apply(number)));
+        }
+        match (op, self.op(a)) {
+            (Unary::Negate, Op::Unary(Unary::Negate, inner)) | (Unary::Not, Op::Unary(Unary::Not, inner)) => {
+                Some(inner)
+            }
+            (Unary::Abs, Op::Unary(Unary::Negate, inner)) => Some(self.unary(op, inner)),
+            (Unary::Detach, Op::Unary(Unary::Detach | Unary::ToReal, _)) => Some(a),
+            (Unary::Detach, Op::Load(buffer, _)) if self.contents(buffer).is_some() => Some(a),
+            (Unary::Detach, Op::Derive { value, .. }) => Some(self.unary(op, value)),
+            (Unary::Abs, _) if self.range(a).low > 0.0 => Some(a),
+            _ => None,
+        }
+    }
+
+    fn fold_select(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let condition = self.refined(condition);
+        match (self.op(condition), self.as_int(a), self.as_int(b)) {
+            (Op::Constant(_, truth), ..) => Some(if truth == 1 { a } else { b }),
+            _ if a == b => Some(a),
+            (Op::Unary(Unary::Not, opposite), ..) => Some(self.select(opposite, b, a)),
+            (_, Some(0), Some(1)) => Some(self.unary(Unary::Not, condition)),
+            (_, Some(1), _) if self.is_truth(b) => Some(self.binary(Binary::Or, condition, b)),
+            (_, _, Some(0)) if self.is_truth(a) => Some(self.binary(Binary::And, condition, a)),
+            _ => None,
+        }
+    }
+
+    fn is_truth(&self, value: Value) -> bool {
+        self.ty(value) == Type::Int && self.range(value).is_within(0.0, 1.0)
+    }
+
+    fn fold_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
+        use Binary::*;
+        let ty = self.ty(a);
+        debug_assert_eq!(ty, self.ty(b), "{op:?}");
+        let (left, right) = (self.as_number(a), self.as_number(b));
+        if let (Some(x), Some(y)) = (left, right) {
+            return Some(self.emit(Op::Constant(op.result_type(ty), op.apply(ty, x.bits(), y.bits()))));
+        }
+        // One order of operands lets equal operations be shared, with any constant on the right.
+        let commutes = matches!(op, Add | Multiply | StrongMultiply | Equal | NotEqual | And | Or);
+        if commutes && (left.is_some() || right.is_none() && a > b) {
+            return Some(self.binary(op, b, a));
+        }
+        let is_number = !self.range(a).may_be_nan;
+        match (op, right.map(Number::to_real)) {
+            (Add | Subtract | Or, Some(0.0)) | (Multiply | StrongMultiply | Divide | And, Some(1.0)) => Some(a),
+            (StrongMultiply, Some(0.0)) => Some(b),
+            (Multiply, Some(0.0)) if ty == Type::Int || self.range(a).is_finite() => Some(b),
+            (Multiply | StrongMultiply, Some(-1.0)) => Some(self.unary(Unary::Negate, a)),
+            (StrongMultiply, Some(x)) if x.is_finite() => Some(self.multiply(a, b)),
+            (Subtract, _) if self.is_zero(a) => Some(self.unary(Unary::Negate, b)),
+            (And | Or | Min | Max, _) if a == b => Some(a),
+            (Equal | LessEqual, _) if a == b && is_number => Some(self.int(1)),
+            (NotEqual | Less, _) if a == b && is_number => Some(self.int(0)),
+            (NotEqual, Some(0.0)) | (Equal, Some(1.0)) if self.is_truth(a) => Some(a),
+            (Equal, Some(0.0)) | (NotEqual, Some(1.0)) if self.is_truth(a) => Some(self.unary(Unary::Not, a)),
+            _ if ty == Type::Int => self.fold_ints(op, a, b),
+            _ => self.fold_reals(op, a, b),
+        }
+    }
+
+    /// Moves constant offsets outward, so that 1-based and 0-based indices cancel.
+    fn fold_ints(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
+        let ((x, m), (y, n)) = (self.split_offset(a), self.split_offset(b));
+        let (base, offset) = match (op, self.as_int(b)) {
+            (Binary::Add, Some(n)) if m != 0 => (x, m.wrapping_add(n)),
+            (Binary::Subtract, Some(n)) => (a, n.wrapping_neg()),
+            (Binary::Multiply, Some(n)) if m != 0 => (self.multiply(x, b), m.wrapping_mul(n)),
+            (Binary::Subtract, None) if x == y => return Some(self.int(m.wrapping_sub(n))),
+            (Binary::Add, None) if m != 0 || n != 0 => (self.add(x, y), m.wrapping_add(n)),
+            (Binary::Subtract, None) if m != 0 || n != 0 => (self.subtract(x, y), m.wrapping_sub(n)),
+            (Binary::Subtract, None) => {
+                return match self.op(a) {
+                    Op::Binary(Binary::Add, p, q) if p == b => Some(q),
+                    Op::Binary(Binary::Add, p, q) if q == b => Some(p),
+                    _ => None,
+                };
+            }
+            (Binary::Min, _) if self.range(a).high <= self.range(b).low => return Some(a),
+            (Binary::Max, _) if self.range(a).low >= self.range(b).high => return Some(a),
+            (Binary::Min, _) if self.range(b).high <= self.range(a).low => return Some(b),
+            (Binary::Max, _) if self.range(b).low >= self.range(a).high => return Some(b),
+            _ => return None,
+        };
+        Some(self.add_int(base, offset))
+    }
+
+    fn fold_reals(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
+        let negated = |value| match self.op(value) {
+            Op::Unary(Unary::Negate, inner) => Some(inner),
+            _ => None,
+        };
+        match (op, negated(a), negated(b)) {
+            (Binary::Add, _, Some(y)) => Some(self.subtract(a, y)),
+            (Binary::Add, Some(x), _) => Some(self.subtract(b, x)),
+            (Binary::Subtract, _, Some(y)) => Some(self.add(a, y)),
+            (Binary::Multiply | Binary::Divide, Some(x), Some(y)) => Some(self.binary(op, x, y)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! From model text to machine code: syntax, check, lower, IR passes, autodiff, JIT, model.
+
+pub mod ir;

@@ -1,0 +1,1 @@
+//! From a density to draws that can be trusted. Knows nothing of the compiler.

@@ -1,0 +1,39 @@
+//! What the compiler knows about a model that helps to choose a sampler.
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    /// The number of unconstrained coordinates.
+    pub dimension: usize,
+    /// The constrained parameters' column names, such as `theta.1.2`.
+    pub parameter_names: Vec<String>,
+    /// From `@sampler(...)`.
+    pub sampler: Option<SamplerRequest>,
+    pub multimodal: bool,
+    pub nonsmooth: bool,
+    pub expensive: bool,
+    pub log_concave: bool,
+    /// Where the compiler found that the density may jump, such as `model.vmc:12`.
+    pub jump: Option<String>,
+    /// From `@block(...)`.
+    pub blocks: Vec<ParameterBlock>,
+    /// Some term has a variate that is data, so that `Part::Likelihood` is not empty.
+    pub has_likelihood: bool,
+    /// Rough nanoseconds for one value, from counted operations and never from the clock.
+    pub value_cost: f64,
+    /// The same for a value with its gradient.
+    pub gradient_cost: f64,
+}
+
+/// A sampler's name with its settings, as typed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SamplerRequest {
+    pub name: String,
+    pub settings: Vec<(String, String)>,
+}
+
+/// Unconstrained coordinates that are updated together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParameterBlock {
+    pub name: String,
+    pub coordinates: Vec<usize>,
+}

@@ -1,0 +1,6 @@
+//! Numerical building blocks, for compiled models and for inference.
+
+pub mod random;
+pub mod routines;
+pub mod solvers;
+pub mod special;

@@ -1,0 +1,7 @@
+//! What the compiler and inference both need.
+
+pub mod density;
+pub mod facts;
+pub mod interrupt;
+pub mod math;
+pub mod source;
