@@ -1,5 +1,6 @@
 //! What the compiler and inference both need.
 
+pub mod data;
 pub mod density;
 pub mod facts;
 pub mod interrupt;

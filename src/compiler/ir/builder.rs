@@ -212,7 +212,7 @@ impl Builder {
     }
 
     fn is_read_only(&self, buffer: Buffer) -> bool {
-        matches!(self.buffer(buffer).storage, Storage::Constant(_) | Storage::Argument(0))
+        matches!(self.buffer(buffer).storage, Storage::Constant(_) | Storage::Input(_))
     }
 
     /// The block in which to compute `op`: just outside the outermost loop that it does not vary in.

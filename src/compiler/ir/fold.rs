@@ -15,6 +15,7 @@ impl Program {
     pub fn is_safe_load(&self, buffer: Buffer, index: Value) -> bool {
         match &self.buffer(buffer).storage {
             Storage::Constant(numbers) => self.range(index).is_within(0.0, numbers.bits.len() as f64 - 1.0),
+            Storage::Input(length) => self.range(index).is_within(0.0, *length as f64 - 1.0),
             _ => false,
         }
     }

@@ -67,8 +67,10 @@ pub struct BufferInfo {
 #[derive(Clone, Debug)]
 pub enum Storage {
     Constant(Arc<Numbers>),
-    /// Reals that the caller passes, by position. Position 0 is never written.
-    Argument(usize),
+    /// This many reals from the caller, which are never written: the point.
+    Input(usize),
+    /// This many reals for the caller.
+    Output(usize),
     /// Belongs to one call of one function, and is visible from its one `Allocate` to the end of that block.
     Local,
     /// Lasts for the whole run and is shared by all functions, which is how they pass arguments and results.
