@@ -1,3 +1,4 @@
 //! From model text to machine code: syntax, check, lower, IR passes, autodiff, JIT, model.
 
 pub mod ir;
+pub mod model;
