@@ -1,1 +1,13 @@
 //! From a density to draws that can be trusted. Knows nothing of the compiler.
+//!
+//! Parallel work goes to the caller's rayon pool, and no result depends on the pool's size.
+
+pub mod diagnostics;
+pub mod gaussian;
+pub mod optimize;
+pub mod options;
+pub mod run;
+pub mod samplers;
+pub mod select;
+pub mod target;
+

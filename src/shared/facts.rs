@@ -25,7 +25,7 @@ pub struct Facts {
 }
 
 /// A sampler's name with its settings, as typed.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SamplerRequest {
     pub name: String,
     pub settings: Vec<(String, String)>,

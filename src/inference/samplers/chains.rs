@@ -1,0 +1,174 @@
+//! The chain driver: runs copies of a Markov kernel on threads, warms them up until they agree, and thins them.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
+use crate::inference::diagnostics::{self, Summary};
+use crate::inference::options::Options;
+use crate::inference::target::{Probe, Target};
+use crate::shared::density::{Fault, Rng};
+use crate::shared::facts::Facts;
+
+/// Points that each chain records in a warm-up window.
+const RECORDED: usize = 200;
+/// Rough nanoseconds a chain after which warm-up ends, settled or not.
+const WARMUP_BUDGET: f64 = 5e9;
+/// Rough nanoseconds a chain that thinning may spend on a thousand draws.
+const THINNING_BUDGET: f64 = 1e10;
+
+/// One chain: its state, its tuning and how it moves.
+pub trait Kernel: Send + Sized {
+    /// Moves once and returns the acceptance probability. It may tune itself only while `adapting`.
+    fn step(&mut self, probe: &mut Probe, rng: &mut Rng, adapting: bool) -> Result<f64, Fault>;
+
+    /// The point to record, with its log posterior density. Called once a draw, so a population can take turns.
+    fn record(&mut self) -> (&[f64], f64);
+
+    /// Rough nanoseconds a step.
+    fn step_cost(&self, facts: &Facts) -> f64;
+
+    /// Called after each warm-up window, the last included, to retune or pool tuning. Each is twice the one before.
+    fn end_window(_chains: &mut [Self], _window: &[Draws]) {}
+
+    /// Whether tuning is good enough for warm-up to end once the chains agree.
+    fn is_tuned(_chains: &[Self]) -> bool {
+        true
+    }
+
+    fn review(_chains: &mut [Self]) -> Review {
+        Review::Pass
+    }
+
+    fn describe(chains: &[Self]) -> Description;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Chains<K> {
+    kernels: Vec<K>,
+    rngs: Vec<Rng>,
+    /// Steps between recorded points.
+    thin: usize,
+    /// The warm-up window under way, or `None` once warm.
+    window: Option<Vec<Draws>>,
+    warmup_steps: usize,
+    requested_warmup: Option<usize>,
+    acceptance_sum: f64,
+    kept: usize,
+}
+
+impl<K: Kernel> Chains<K> {
+    /// One kernel for each chain.
+    pub fn new(kernels: Vec<K>, options: &Options) -> Self {
+        Self {
+            rngs: (0..kernels.len()).map(|chain| options.rng("chain", chain)).collect(),
+            window: (options.warmup != Some(0)).then(|| vec![Draws::default(); kernels.len()]),
+            kernels,
+            thin: 1,
+            warmup_steps: 0,
+            requested_warmup: options.warmup,
+            acceptance_sum: 0.0,
+            kept: 0,
+        }
+    }
+
+    pub fn kernels(&self) -> &[K] {
+        &self.kernels
+    }
+
+    fn extend(&mut self, target: &Target, chains: &mut [Draws], count: usize, adapting: bool) -> Result<(), Fault> {
+        let thin = self.thin;
+        (&mut self.kernels, &mut self.rngs, chains).into_par_iter().try_for_each(|(kernel, rng, draws)| {
+            let mut probe = target.probe();
+            for _ in 0..count {
+                let mut acceptance = 0.0;
+                for _ in 0..thin {
+                    acceptance += kernel.step(&mut probe, rng, adapting)?;
+                }
+                let (point, log_density) = kernel.record();
+                draws.push(point, log_density, &[acceptance / thin as f64]);
+            }
+            Ok(())
+        })
+    }
+
+    /// Ends warm-up, with thinning that suits the window's autocorrelation, or doubles the window.
+    fn end_window(&mut self, target: &Target, window: &[Draws], story: &mut Story) {
+        K::end_window(&mut self.kernels, window);
+        let dimension = target.dimension();
+        let points: Vec<&[f64]> = window.iter().map(|draws| &draws.points[..]).collect();
+        let summaries = diagnostics::summarize(&points, dimension);
+        let ess = diagnostics::least_ess(&summaries);
+        let recorded = (window.len() * window[0].len()) as f64;
+        let step_cost = self.draw_cost(target) / self.thin as f64;
+        let settled = diagnostics::worst_rhat(&summaries) < 1.05
+            && ess >= 0.15 * recorded
+            && self.warmup_steps >= 3 * RECORDED
+            && K::is_tuned(&self.kernels);
+        let is_last = match self.requested_warmup {
+            Some(requested) => self.warmup_steps + self.thin > requested,
+            None => settled || 2.0 * step_cost * self.warmup_steps as f64 > WARMUP_BUDGET,
+        };
+        if !is_last {
+            self.thin *= 2;
+            self.window = Some(vec![Draws::default(); window.len()]);
+            return;
+        }
+        // Twice the autocorrelation time makes the kept draws nearly independent. A slow chain settles for less.
+        let steps_per_effective_draw = self.thin as f64 * recorded / ess.max(1.0);
+        let affordable = |budget: f64| budget / (1000.0 * step_cost);
+        let ample = steps_per_effective_draw.min(affordable(THINNING_BUDGET / 100.0));
+        let thin = ample.max(steps_per_effective_draw / 4.0).min(affordable(THINNING_BUDGET));
+        self.thin = (thin.round() as usize).max(1);
+        story.push(format!("Warmed up for {} steps a chain, then kept one step in {}.", self.warmup_steps, self.thin));
+    }
+}
+
+impl<K: Kernel> Sampler for Chains<K> {
+    fn statistic_names(&self) -> &'static [&'static str] {
+        &["accept_stat__"]
+    }
+
+    fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
+        let Some(mut window) = self.window.take() else { return Ok(true) };
+        let allowed = self.requested_warmup.map_or(usize::MAX, |steps| steps.saturating_sub(self.warmup_steps));
+        let wanted = (RECORDED - window[0].len()).min(allowed.div_ceil(self.thin));
+        let count = wanted.min((STAGE_COST / self.draw_cost(target)) as usize + 1);
+        self.extend(target, &mut window, count, true)?;
+        self.warmup_steps += count * self.thin;
+        if count < wanted {
+            self.window = Some(window);
+        } else {
+            self.end_window(target, &window, story);
+        }
+        Ok(self.window.is_none())
+    }
+
+    fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
+        let mut chains = vec![Draws::default(); self.kernels.len()];
+        self.extend(target, &mut chains, count, false)?;
+        self.acceptance_sum += chains.iter().flat_map(|draws| &draws.statistics).sum::<f64>();
+        self.kept += count * chains.len();
+        Ok(chains)
+    }
+
+    fn draw_cost(&self, target: &Target) -> f64 {
+        self.thin as f64 * self.kernels[0].step_cost(target.facts()).max(1.0)
+    }
+
+    fn thin_more(&mut self, factor: usize) -> bool {
+        self.thin *= factor;
+        true
+    }
+
+    fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
+        K::review(&mut self.kernels)
+    }
+
+    fn describe(&self) -> Description {
+        K::describe(&self.kernels)
+            .setting("warmup", self.warmup_steps)
+            .setting("thin", self.thin)
+            .finding("acceptance", self.acceptance_sum / self.kept as f64)
+    }
+}

@@ -1,0 +1,106 @@
+//! What a run asks of every back end.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::inference::diagnostics::{Problem, Summary};
+use crate::inference::target::Target;
+use crate::shared::density::Fault;
+
+/// Rough nanoseconds of work a chain between two chances to save the run.
+pub const STAGE_COST: f64 = 1e8;
+
+/// Each step that a run took and its reason, a sentence each.
+pub type Story = Vec<String>;
+
+/// Consecutive kept draws of one chain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Draws {
+    /// Unconstrained points, end to end.
+    pub points: Vec<f64>,
+    pub log_densities: Vec<f64>,
+    /// For each draw, one number for each of `Sampler::statistic_names`.
+    pub statistics: Vec<f64>,
+}
+
+impl Draws {
+    pub fn with_capacity(count: usize, dimension: usize, statistics: usize) -> Self {
+        Self {
+            points: Vec::with_capacity(count * dimension),
+            log_densities: Vec::with_capacity(count),
+            statistics: Vec::with_capacity(count * statistics),
+        }
+    }
+
+    pub fn push(&mut self, point: &[f64], log_density: f64, statistics: &[f64]) {
+        self.points.extend_from_slice(point);
+        self.log_densities.push(log_density);
+        self.statistics.extend_from_slice(statistics);
+    }
+
+    pub fn len(&self) -> usize {
+        self.log_densities.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.log_densities.is_empty()
+    }
+}
+
+/// A sampler's own judgement of its kept draws, beyond R-hat and ESS.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Review {
+    Pass,
+    /// It has changed its tuning for this reason: discard the draws, warm up and draw again.
+    Retry(String),
+    /// More draws would not help.
+    Fail(Problem),
+}
+
+/// What a sampler adds to the report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// Every setting in force, whether given or chosen.
+    pub settings: Map<String, Value>,
+    /// What it learned, such as `acceptance`, `log_evidence` or `vine`.
+    pub findings: Map<String, Value>,
+}
+
+impl Description {
+    pub fn setting(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.settings.insert(key.to_owned(), value.into());
+        self
+    }
+
+    pub fn finding(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.findings.insert(key.to_owned(), value.into());
+        self
+    }
+}
+
+/// All chains of one back end. Its whole state, random generators included, is saved between calls.
+pub trait Sampler {
+    /// Column names, such as `accept_stat__`.
+    fn statistic_names(&self) -> &'static [&'static str];
+
+    /// Warms up for about `STAGE_COST` a chain, and says whether it is ready to draw. Once ready, it does nothing.
+    fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault>;
+
+    /// The next `count` kept draws of each chain. They must not depend on how the total is split over calls.
+    fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault>;
+
+    /// Rough nanoseconds for one kept draw.
+    fn draw_cost(&self, target: &Target) -> f64;
+
+    /// Takes `factor` times as many steps for each draw from now on, if it can. The earlier draws are discarded.
+    fn thin_more(&mut self, _factor: usize) -> bool {
+        false
+    }
+
+    /// Judges the draws so far, given each parameter's summary.
+    fn review(&mut self, _target: &Target, _parameters: &[Summary]) -> Review {
+        Review::Pass
+    }
+
+    fn describe(&self) -> Description;
+}
