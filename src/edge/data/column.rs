@@ -1,0 +1,151 @@
+//! Collects the cells of one variable, and decides whether they are integers, reals or labels.
+
+use jiter::{NumberAny, NumberInt};
+use rustc_hash::FxHashMap;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::shared::data::Values;
+
+/// What a cell is, when it cannot be used.
+pub type Problem = String;
+
+const MISSING: [&str; 8] = ["", "NA", "N/A", "#N/A", "<NA>", "NULL", ".", "-"];
+
+#[derive(Default)]
+pub struct Column {
+    cells: Cells,
+}
+
+enum Cells {
+    Ints(Vec<i64>),
+    Reals(Vec<f64>),
+    /// Indices in order of first appearance, by spelling.
+    Text(Vec<i64>, FxHashMap<String, i64>),
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        Cells::Ints(Vec::new())
+    }
+}
+
+impl Column {
+    #[inline]
+    pub fn push_int(&mut self, value: i64) -> Result<(), Problem> {
+        match &mut self.cells {
+            Cells::Ints(ints) => ints.push(value),
+            _ => self.push_real(value as f64)?,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn push_real(&mut self, value: f64) -> Result<(), Problem> {
+        match &mut self.cells {
+            Cells::Reals(reals) => reals.push(value),
+            Cells::Ints(ints) => {
+                let mut reals: Vec<f64> = std::mem::take(ints).into_iter().map(|int| int as f64).collect();
+                reals.push(value);
+                self.cells = Cells::Reals(reals);
+            }
+            Cells::Text(_, spellings) => {
+                let first = spellings.iter().find(|(_, index)| **index == 0).map_or("", |(text, _)| text);
+                return Err(format!("is the number {value}, but its first value is the text {first:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn push_number(&mut self, number: NumberAny) -> Result<(), Problem> {
+        match number {
+            NumberAny::Int(NumberInt::Int(int)) => self.push_int(int),
+            number => self.push_real(number.into()),
+        }
+    }
+
+    /// Takes a number, a truth value or a label, as typed.
+    pub fn push_text(&mut self, text: &str) -> Result<(), Problem> {
+        if let Cells::Text(codes, spellings) = &mut self.cells
+            && let Some(&code) = spellings.get(text)
+        {
+            codes.push(code);
+            return Ok(());
+        }
+        if let Ok(int) = text.parse() {
+            self.push_int(int)
+        } else if let Ok(real) = text.parse() {
+            self.push_real(real)
+        } else if let Some(truth) = ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)) {
+            self.push_int(truth as i64)
+        } else if let Some(Ok(real)) = text.strip_prefix('\u{2212}').map(str::parse::<f64>) {
+            self.push_real(-real)
+        } else if MISSING.iter().any(|word| word.eq_ignore_ascii_case(text)) {
+            let shown = if text.is_empty() { "empty" } else { text };
+            Err(format!("is missing ({shown}); remove the row, or write NaN if the model deals with missing values"))
+        } else if resembles_number(text) {
+            Err(format!("is {text:?}, which is not a plain number; write numbers like -1234.5"))
+        } else if text.contains(char::REPLACEMENT_CHARACTER) {
+            Err(format!("is {text:?}, which has bytes that are not UTF-8; save the file as UTF-8"))
+        } else {
+            self.push_label(text)
+        }
+    }
+
+    fn push_label(&mut self, text: &str) -> Result<(), Problem> {
+        if matches!(&self.cells, Cells::Ints(ints) if ints.is_empty()) {
+            self.cells = Cells::Text(Vec::new(), FxHashMap::default());
+        }
+        let Cells::Text(codes, spellings) = &mut self.cells else {
+            return Err(format!("is the text {text:?}, but the values before it are numbers"));
+        };
+        codes.push(spellings.len() as i64);
+        spellings.insert(text.to_owned(), spellings.len() as i64);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Values, Problem> {
+        match self.cells {
+            Cells::Ints(ints) => Ok(Values::Ints(ints)),
+            Cells::Reals(reals) => Ok(Values::Reals(reals)),
+            Cells::Text(codes, spellings) => labelled(codes, spellings),
+        }
+    }
+}
+
+/// Such as `1,200.5`, `(3)`, `3-`, `$5` or `12%`: as labels these would turn into codes unnoticed.
+fn resembles_number(text: &str) -> bool {
+    let digits = text.trim_matches(|c: char| "+-\u{2212}()$€£¥% ".contains(c));
+    digits.contains(char::is_numeric)
+        && digits.chars().all(|c| c.is_numeric() || c.is_whitespace() || ".,'’".contains(c))
+}
+
+/// Codes follow the labels' sorted order, so that they do not depend on the order of the rows.
+fn labelled(mut codes: Vec<i64>, spellings: FxHashMap<String, i64>) -> Result<Values, Problem> {
+    let mut sorted: Vec<(String, i64)> =
+        spellings.into_iter().map(|(text, index)| (text.nfc().collect(), index)).collect();
+    sorted.sort_by_cached_key(|(label, _)| (likeness(label), label.clone()));
+    let mut labels: Vec<String> = Vec::new();
+    let mut code_of = vec![0; sorted.len()];
+    for (label, index) in sorted {
+        match labels.last() {
+            Some(last) if *last == label => {}
+            // Short labels, such as the genotypes AA and Aa, differ by case on purpose.
+            Some(last) if label.chars().count() > 2 && likeness(last) == likeness(&label) => {
+                return Err(format!(
+                    "has the labels {last:?} and {label:?}; spell them alike if they are one group, or rename one"
+                ));
+            }
+            _ => labels.push(label),
+        }
+        code_of[index as usize] = labels.len() as i64;
+    }
+    codes.iter_mut().for_each(|code| *code = code_of[*code as usize]);
+    Ok(Values::Labelled { codes, labels })
+}
+
+/// Equal for labels that are probably one label typed in two ways.
+fn likeness(label: &str) -> String {
+    let visible = label.trim_end_matches('.').nfkc().filter(|c| !c.is_whitespace() && !c.is_control());
+    visible.flat_map(char::to_lowercase).collect()
+}

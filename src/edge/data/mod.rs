@@ -1,0 +1,189 @@
+//! Data as it arrives: JSON, CSV and TSV files, and `--set NAME=VALUE`.
+
+mod column;
+mod decimals;
+pub mod json;
+mod table;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::edge::error::{Error, Result, fail};
+use crate::edge::files;
+use crate::shared::data::{Data, Values, Variable};
+
+/// The labels of each text variable; code 1 stands for the first.
+pub type Labels = BTreeMap<String, Vec<String>>;
+
+/// Where a model's data come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DataSources {
+    pub files: Vec<PathBuf>,
+    /// Each is `NAME=VALUE`, where the value is JSON, a column's name, or several separated by commas.
+    pub set: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Loaded {
+    pub data: Data,
+    /// One for each file.
+    pub fingerprints: Vec<String>,
+    /// What was passed over, for the user.
+    pub notes: Vec<String>,
+}
+
+enum Setting<'a> {
+    Value(Variable),
+    Columns(Vec<&'a str>),
+}
+
+impl DataSources {
+    /// Reads the variables that a model has `declared`.
+    pub fn load(&self, declared: &[String]) -> Result<Loaded> {
+        let settings = self.set.iter().map(|text| setting(text, declared)).collect::<Result<Vec<_>>>()?;
+        let is_set = |name: &str| settings.iter().any(|(set, _)| *set == name);
+        let mut wanted: Vec<&str> = declared.iter().map(String::as_str).filter(|name| !is_set(name)).collect();
+        for (_, setting) in &settings {
+            if let Setting::Columns(columns) = setting {
+                for column in columns {
+                    if !wanted.contains(column) {
+                        wanted.push(column);
+                    }
+                }
+            }
+        }
+        let mut loaded = Loaded::default();
+        for path in &self.files {
+            for (name, variable) in read_file(path, &wanted, &mut loaded)? {
+                merge(&mut loaded.data, name, variable);
+            }
+        }
+        let resolve = |(name, setting): (&str, Setting)| match setting {
+            Setting::Value(variable) => Ok((name.to_owned(), variable)),
+            Setting::Columns(columns) => Ok((name.to_owned(), side_by_side(name, &columns, &loaded.data)?)),
+        };
+        let set = settings.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        loaded.data.extend(set);
+        Ok(loaded)
+    }
+}
+
+fn read_file(path: &Path, wanted: &[&str], loaded: &mut Loaded) -> Result<Data> {
+    let text = files::read_text(path)?;
+    let origin = path.display().to_string();
+    let start = text.trim_start();
+    loaded.fingerprints.push(files::fingerprint(&text));
+    if start.is_empty() {
+        fail!("{origin} is empty");
+    } else if start.starts_with(['/', '#']) && has_json_extension(path) {
+        fail!("{origin}:1:1: invalid JSON: JSON has no comments");
+    } else if start.starts_with('{') || has_json_extension(path) {
+        json::read_object(&text, &origin)
+    } else {
+        table::read(&text, &origin, wanted, &mut loaded.notes)
+    }
+}
+
+fn has_json_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
+fn merge(data: &mut Data, name: String, mut variable: Variable) {
+    if let Some(earlier) = data.get(&name)
+        && (&earlier.shape, &earlier.values) != (&variable.shape, &variable.values)
+    {
+        let message =
+            format!("{} and {} give different values for {name}; remove one", earlier.origin, variable.origin);
+        variable.values = Values::Unusable(message);
+    }
+    data.insert(name, variable);
+}
+
+fn setting<'a>(text: &'a str, declared: &[String]) -> Result<(&'a str, Setting<'a>)> {
+    let Some((name, value)) = text.split_once('=').map(|(name, value)| (name.trim(), value.trim())) else {
+        return Err(Error::Usage(format!("--set takes NAME=VALUE, but was given {text:?}")));
+    };
+    if !declared.iter().any(|known| known == name) {
+        fail!("--set {text}: the model's data block does not declare {name}; it declares: {}", declared.join(", "));
+    }
+    let origin = format!("--set {name}");
+    let is_column = value.starts_with(char::is_alphabetic) && !matches!(value, "true" | "false");
+    let setting = match value.parse::<f64>() {
+        Ok(real) if value.parse::<i64>().is_err() => {
+            Setting::Value(Variable { shape: Vec::new(), values: Values::Reals(vec![real]), origin })
+        }
+        _ if is_column => Setting::Columns(value.split(',').map(str::trim).filter(|name| !name.is_empty()).collect()),
+        _ => Setting::Value(json::read_value(value, name, &origin)?),
+    };
+    Ok((name, setting))
+}
+
+/// One column as it is, or several as a matrix.
+fn side_by_side(name: &str, columns: &[&str], data: &Data) -> Result<Variable> {
+    let find = |column: &&str| {
+        data.get(*column).ok_or_else(|| Error::Failed(format!("--set {name}: no data file has a column {column:?}")))
+    };
+    let variables = columns.iter().map(find).collect::<Result<Vec<_>>>()?;
+    if let [only] = variables[..] {
+        return Ok(only.clone());
+    }
+    let rows = variables[0].shape.first().copied().unwrap_or_default();
+    let mut cells = vec![0.0; rows * columns.len()];
+    for (index, (column, variable)) in columns.iter().zip(variables).enumerate() {
+        let slots = cells.iter_mut().skip(index).step_by(columns.len());
+        match &variable.values {
+            Values::Unusable(message) => fail!("{message}"),
+            _ if variable.shape != [rows] => fail!("--set {name}: {column} is not a column of {rows} values"),
+            Values::Ints(ints) => slots.zip(ints).for_each(|(slot, int)| *slot = *int as f64),
+            Values::Reals(reals) => slots.zip(reals).for_each(|(slot, real)| *slot = *real),
+            Values::Labelled { .. } => fail!("--set {name}: {column} is text, and a matrix holds numbers"),
+        }
+    }
+    Ok(Variable { shape: vec![rows, columns.len()], values: Values::Reals(cells), origin: format!("--set {name}") })
+}
+
+/// The labels of those variables in `data` that a model has `declared`.
+pub fn labels(data: &Data, declared: &[String]) -> Labels {
+    let of = |name: &String| match &data.get(name)?.values {
+        Values::Labelled { labels, .. } => Some((name.clone(), labels.clone())),
+        _ => None,
+    };
+    declared.iter().filter_map(of).collect()
+}
+
+/// Gives the labels in new data the codes that they had in a fit.
+pub fn relabel(data: &mut Data, fitted: &Labels) -> Result<()> {
+    for (name, known) in fitted {
+        let Some(Variable { values: Values::Labelled { codes, labels }, origin, .. }) = data.get_mut(name) else {
+            continue;
+        };
+        let code_of: BTreeMap<&String, i64> = known.iter().zip(1..).collect();
+        if let Some(unseen) = labels.iter().find(|label| !code_of.contains_key(label)) {
+            fail!("{origin}: {name} has the label {unseen:?}, which the fitted data did not have");
+        }
+        codes.iter_mut().for_each(|code| *code = code_of[&labels[*code as usize - 1]]);
+        labels.clone_from(known);
+    }
+    Ok(())
+}
+
+/// Stan's JSON for data that came from no file.
+pub fn to_json(data: &Data) -> String {
+    fn nest(shape: &[usize], cells: &mut dyn Iterator<Item = serde_json::Value>) -> serde_json::Value {
+        match shape {
+            [] => cells.next().unwrap_or_default(),
+            [length, inner @ ..] => (0..*length).map(|_| nest(inner, cells)).collect(),
+        }
+    }
+    let value = |Variable { shape, values, .. }: &Variable| match values {
+        Values::Ints(ints) => nest(shape, &mut ints.iter().map(|&int| int.into())),
+        Values::Reals(reals) => nest(shape, &mut reals.iter().map(|&real| json::number(real))),
+        Values::Labelled { codes, labels } => {
+            nest(shape, &mut codes.iter().map(|&code| labels[code as usize - 1].as_str().into()))
+        }
+        Values::Unusable(_) => serde_json::Value::Null,
+    };
+    serde_json::Value::Object(data.iter().map(|(name, variable)| (name.clone(), value(variable))).collect()).to_string()
+}
