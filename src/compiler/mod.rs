@@ -1,4 +1,5 @@
 //! From model text to machine code: syntax, check, lower, IR passes, autodiff, JIT, model.
 
+pub mod executable;
 pub mod ir;
 pub mod model;

@@ -10,4 +10,3 @@ pub mod run;
 pub mod samplers;
 pub mod select;
 pub mod target;
-

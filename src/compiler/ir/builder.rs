@@ -211,10 +211,6 @@ impl Builder {
         }
     }
 
-    fn is_read_only(&self, buffer: Buffer) -> bool {
-        matches!(self.buffer(buffer).storage, Storage::Constant(_) | Storage::Input(_))
-    }
-
     /// The block in which to compute `op`: just outside the outermost loop that it does not vary in.
     fn home(&self, op: Op) -> usize {
         if let Op::Load(buffer, index) = op

@@ -5,15 +5,22 @@
 //! register. Indices start at 0 and are not checked; lowering emits the `Check`s that keep them in range.
 
 mod builder;
+pub mod dependence;
 mod fold;
+pub mod host;
+pub mod interpreter;
 mod op;
 mod range;
+mod text;
+pub mod verify;
+mod visit;
 
 use std::sync::Arc;
 
 pub use builder::Builder;
 pub use op::{Binary, Number, Op, Type, Unary};
 pub use range::Range;
+pub use visit::{Access, walk};
 
 use crate::shared::math::random::Draw;
 use crate::shared::math::routines::Routine;
@@ -109,7 +116,8 @@ pub enum Failure {
 pub enum Statement {
     /// Computes a value. Constants have no `Let`: they are visible everywhere.
     Let(Value),
-    /// Gives a buffer `length` elements. Without `fill`, a shared buffer keeps its old ones, and others are unspecified.
+    /// Gives a buffer `length` elements. Without `fill`, a local buffer's are unspecified, and a shared buffer
+    /// keeps what it has and only ever grows, with zeros.
     Allocate {
         buffer: Buffer,
         length: Value,
@@ -230,7 +238,8 @@ pub struct Sensitivity {
     /// Like `Solve::system`, and also fills the shared buffer `system_jacobian`.
     pub system: Function,
     pub system_jacobian: Buffer,
-    pub jacobian: Buffer,
+    /// Receives the Jacobian of the outputs, if that is wanted.
+    pub jacobian: Option<Buffer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,119 @@
+//! Which values and buffers depend on the parameters.
+
+use super::*;
+
+pub struct Dependence {
+    values: Vec<bool>,
+    buffers: Vec<bool>,
+    /// Whether each function runs under a condition that depends on the parameters.
+    functions: Vec<bool>,
+    /// Follow only what has a derivative.
+    smooth: bool,
+    changed: bool,
+}
+
+impl Dependence {
+    /// All that can differ from one run to the next, through data flow or control flow.
+    pub fn varying(program: &Program) -> Self {
+        Self::solve(program, false)
+    }
+
+    /// The reals whose derivative need not be zero.
+    pub fn active(program: &Program) -> Self {
+        Self::solve(program, true)
+    }
+
+    pub fn value(&self, value: Value) -> bool {
+        self.values[value.index()]
+    }
+
+    pub fn buffer(&self, buffer: Buffer) -> bool {
+        self.buffers[buffer.index()]
+    }
+
+    pub fn function(&self, function: Function) -> bool {
+        self.functions[function.index()]
+    }
+
+    /// Whether anything that the statement itself uses or reads depends on the parameters.
+    pub fn reads(&self, program: &Program, statement: &Statement) -> bool {
+        let mut depends = false;
+        statement.uses(program, |value| depends |= self.value(value));
+        statement.touches(program, |buffer, access| depends |= access == Access::Read && self.buffer(buffer));
+        depends
+    }
+
+    fn solve(program: &Program, smooth: bool) -> Self {
+        let is_argument = |info: &BufferInfo| match info.storage {
+            Storage::Input(_) => true,
+            Storage::Output(_) => !smooth,
+            _ => false,
+        };
+        let mut this = Self {
+            values: vec![false; program.values.len()],
+            buffers: program.buffers.iter().map(is_argument).collect(),
+            functions: vec![false; program.functions.len()],
+            smooth,
+            changed: true,
+        };
+        while std::mem::take(&mut this.changed) {
+            this.block(program, &program.main, false);
+            for (number, body) in program.functions.iter().enumerate() {
+                this.block(program, body, this.functions[number]);
+            }
+        }
+        this
+    }
+
+    fn mark(&mut self, program: &Program, buffer: Buffer) {
+        if !self.smooth || program.buffer(buffer).ty == Type::Real {
+            self.changed |= !std::mem::replace(&mut self.buffers[buffer.index()], true);
+        }
+    }
+
+    fn block(&mut self, program: &Program, block: &Block, controlled: bool) {
+        for statement in block {
+            if let Statement::Let(value) = *statement {
+                self.values[value.index()] = self.result(program, value);
+                continue;
+            }
+            let reads = self.reads(program, statement);
+            let mut controls = !self.smooth && (controlled || reads);
+            match statement {
+                Statement::For { index, .. } => self.values[index.index()] = !self.smooth && reads,
+                Statement::Random { result, .. } => self.values[result.index()] = !self.smooth,
+                Statement::Solve(solve) => {
+                    // A solver calls its system at points of its own choosing.
+                    self.mark(program, solve.argument);
+                    controls = !self.smooth;
+                }
+                _ => {}
+            }
+            let writes_vary = match statement {
+                Statement::Solve(solve) if self.smooth => self.buffer(solve.inputs),
+                _ => controls || reads,
+            };
+            if writes_vary {
+                statement.touches(program, |buffer, access| {
+                    if access == Access::Write {
+                        self.mark(program, buffer);
+                    }
+                });
+            }
+            for function in statement.functions().filter(|_| controls) {
+                self.changed |= !std::mem::replace(&mut self.functions[function.index()], true);
+            }
+            statement.blocks().for_each(|inner| self.block(program, inner, controls));
+        }
+    }
+
+    fn result(&self, program: &Program, value: Value) -> bool {
+        match program.op(value) {
+            _ if self.smooth && program.ty(value) == Type::Int => false,
+            Op::Unary(Unary::Detach | Unary::Floor | Unary::Ceil, _) if self.smooth => false,
+            Op::Derive { value, input, .. } if self.smooth => self.value(value) || self.value(input),
+            Op::Load(buffer, index) => self.buffer(buffer) || self.value(index),
+            op => op.operands().any(|operand| self.value(operand)),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What a running program needs from outside, whether it is interpreted or compiled.
+
+use std::io::Write;
+
+use super::{Channel, Failure, Solve};
+use crate::shared::math::{routines, solvers};
+
+/// The most numbers that one thread's buffers may hold at once: 4 GiB.
+pub const MOST_ELEMENTS: usize = 1 << 29;
+/// The deepest that calls of recursive functions may nest.
+pub const MOST_CALLS: usize = 100_000;
+/// The longest line that `print` or `reject` composes, in bytes. The rest is cut.
+const LONGEST_LINE: usize = 1 << 20;
+
+/// Why a program did not reach its end. Compiled code returns these numbers, or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Halt {
+    Rejected = 1,
+    Fatal,
+    Interrupted,
+    TooLarge,
+    TooDeep,
+    Bug,
+}
+
+impl Halt {
+    pub fn of(failure: Failure) -> Self {
+        if failure == Failure::Fatal { Self::Fatal } else { Self::Rejected }
+    }
+}
+
+#[derive(Default)]
+pub struct Host {
+    pub routines: routines::Scratch,
+    /// One for each solve in progress, since a system may itself call a solver.
+    pub solvers: Vec<solvers::Scratch>,
+    /// Drops what the program prints, for when it is only run again to explain a failure.
+    pub is_silent: bool,
+    pub failure_text: String,
+    line: String,
+}
+
+impl Host {
+    pub fn write(&mut self, channel: Channel, text: &str) {
+        let line = if channel == Channel::Print { &mut self.line } else { &mut self.failure_text };
+        if line.len() < LONGEST_LINE || text == "\n" {
+            line.push_str(text);
+        }
+        if self.line.ends_with('\n') {
+            if !self.is_silent {
+                // A closed standard error must not end the run.
+                let _ = std::io::stderr().write_all(self.line.as_bytes());
+            }
+            self.line.clear();
+        }
+    }
+}
+
+/// Runs `call` with enough stack for one more activation.
+pub fn with_stack<T>(call: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 8 << 20, call)
+}
+
+/// The sizes of a solve, from the bits of `Solve::settings`.
+pub struct SolveSizes {
+    settings: [u64; 9],
+    pub inputs: usize,
+    pub outputs: usize,
+    pub argument: usize,
+}
+
+impl SolveSizes {
+    pub fn new(settings: [u64; 9]) -> Self {
+        let [.., inputs, outputs, argument] = settings.map(|bits| bits as usize);
+        Self { settings, inputs, outputs, argument }
+    }
+
+    pub fn problem<'a>(&self, solve: &Solve, inputs: &'a [f64]) -> solvers::Problem<'a> {
+        let [states, times, delays, relative, absolute, most_steps, ..] = self.settings;
+        solvers::Problem {
+            states: states as usize,
+            times: times as usize,
+            delays: delays as usize,
+            relative_tolerance: f64::from_bits(relative),
+            absolute_tolerance: f64::from_bits(absolute),
+            most_steps: most_steps as usize,
+            inputs,
+            start_varies: solve.start_varies,
+        }
+    }
+}
