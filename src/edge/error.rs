@@ -6,21 +6,25 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// A bad model, bad data or a failure, as a complete message.
+    /// A bad model or bad data, as a complete message.
     #[error("{0}")]
     Failed(String),
     /// A bad option.
     #[error("{0}")]
     Usage(String),
-    #[error("interrupted")]
-    Interrupted,
+    /// A file could not be read or written.
+    #[error("{0}")]
+    Io(String),
+    /// Holds how to go on, if that is possible.
+    #[error("interrupted{}", .0.as_ref().map_or(String::new(), |advice| format!("; {advice}")))]
+    Interrupted(Option<String>),
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Model(message) => Error::Failed(message),
-            Fault::Interrupted => Error::Interrupted,
+            Fault::Model(message) => Error::Failed(message.strip_prefix("error: ").unwrap_or(&message).to_owned()),
+            Fault::Interrupted => Error::Interrupted(None),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::edge::error::{Error, Result, fail};
 
 /// For `map_err`: "cannot write runs/1/run.json: No space left on device".
 pub fn cannot<'a, Cause: Display>(verb: &'a str, path: &'a Path) -> impl Fn(Cause) -> Error + 'a {
-    move |cause| Error::Failed(format!("cannot {verb} {}: {cause}", path.display()))
+    move |cause| Error::Io(format!("cannot {verb} {}: {cause}", path.display()))
 }
 
 /// The file's text, without its byte-order mark. Bytes that are not UTF-8 become U+FFFD.

@@ -1,0 +1,33 @@
+//! Numbers for people to read, with as many digits as their uncertainty warrants.
+
+/// Shows `value` to about the third digit of `spread`.
+pub fn to_spread(value: f64, spread: f64) -> String {
+    if !value.is_finite() {
+        return if value.is_nan() { "-".into() } else { value.to_string() };
+    }
+    let magnitude = |x: f64| x.abs().log10().floor() as i32;
+    let spread = if spread.is_normal() { spread } else { value / 100.0 };
+    if spread == 0.0 {
+        return "0".into();
+    }
+    let last_digit = magnitude(spread) - 2;
+    let first_digit = magnitude(value.abs().max(spread.abs()));
+    let digits = (first_digit - last_digit).min(16);
+    if first_digit < -4 || first_digit > 14 || last_digit > 4 {
+        format!("{value:.*e}", digits as usize)
+    } else {
+        format!("{value:.*}", (digits - first_digit).max(0) as usize)
+    }
+}
+
+pub fn fixed(value: f64, decimals: usize) -> String {
+    if value.is_nan() { "-".into() } else { format!("{value:.decimals$}") }
+}
+
+/// The cells under `workflow::summary::HEADINGS`.
+pub fn summary(numbers: &[f64]) -> Vec<String> {
+    // A heavy tail inflates the standard deviation, which would round the quantiles away.
+    let spread = Some((numbers[5] - numbers[3]) / 3.0).filter(|&range| range > 0.0 && range < numbers[2] / 3.0);
+    let estimates = numbers[..6].iter().map(|&value| to_spread(value, spread.unwrap_or(numbers[2])));
+    estimates.chain([fixed(numbers[6], 0), fixed(numbers[7], 0), fixed(numbers[8], 3)]).collect()
+}

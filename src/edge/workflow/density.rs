@@ -1,0 +1,82 @@
+//! The log density, its gradient and the outputs at given points.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::compiler::model::Model;
+use crate::edge::data::json;
+use crate::edge::error::{Result, fail};
+use crate::edge::files;
+use crate::inference::options::stream;
+use crate::shared::data::Values;
+use crate::shared::density::{Density, Evaluator, Part};
+
+pub struct Evaluated {
+    pub log_density: f64,
+    /// NaN where the point is rejected.
+    pub gradient: Vec<f64>,
+    /// Parameters, transformed parameters and generated quantities.
+    pub values: Vec<f64>,
+}
+
+/// Reads `[[...], ...]`.
+pub fn read_points(path: &Path, dimension: usize) -> Result<Vec<Vec<f64>>> {
+    let origin = path.display().to_string();
+    let points = json::read_value(&files::read_text(path)?, "points", &origin)?;
+    let cells = match points.values {
+        Values::Ints(ints) => ints.into_iter().map(|int| int as f64).collect(),
+        Values::Reals(reals) => reals,
+        Values::Labelled { .. } => fail!("{origin} holds text, not numbers"),
+        Values::Unusable(message) => fail!("{message}"),
+    };
+    match points.shape[..] {
+        [0] => Ok(Vec::new()),
+        [count, length] if length == dimension => {
+            Ok((0..count).map(|index| cells[index * length..][..length].to_vec()).collect())
+        }
+        [_, length] => fail!("{origin}: each point has {length} numbers, but the model has {dimension} coordinates"),
+        _ => fail!("{origin} must hold a list of points, each a list of {dimension} numbers"),
+    }
+}
+
+/// The names of the values, and the result at each point.
+pub fn evaluate(model: &Model, points: &[Vec<f64>], seed: u64) -> Result<(Vec<String>, Vec<Evaluated>)> {
+    let outputs = model.outputs(None)?;
+    let names = outputs.columns();
+    let (mut density, mut rows) = (model.evaluator(Part::Posterior)?, outputs.evaluator());
+    let mut results = Vec::new();
+    for (point, index) in points.iter().zip(0..) {
+        let (mut gradient, mut values) = (vec![0.0; point.len()], vec![0.0; names.len()]);
+        let log_density = density.gradient(point, &mut gradient)?;
+        if log_density == f64::NEG_INFINITY {
+            gradient.fill(f64::NAN);
+        }
+        rows.row(point, &mut stream(seed, index), &mut values)?;
+        results.push(Evaluated { log_density, gradient, values });
+    }
+    Ok((names, results))
+}
+
+/// Nanoseconds for one gradient, cycling through the points: the best of five batches of at least 10 ms.
+pub fn time_gradient(density: &mut dyn Evaluator, points: &[Vec<f64>]) -> Result<f64> {
+    let Some(first) = points.first() else { fail!("--time needs at least one point") };
+    let mut gradient = vec![0.0; first.len()];
+    let (mut rounds, mut batches, mut best) = (1, 0, f64::INFINITY);
+    while batches < 5 {
+        let started = Instant::now();
+        for _ in 0..rounds {
+            for point in points {
+                black_box(density.gradient(point, &mut gradient)?);
+            }
+        }
+        let elapsed = started.elapsed();
+        if elapsed < Duration::from_millis(10) {
+            rounds *= 2;
+        } else {
+            batches += 1;
+            best = best.min(elapsed.as_nanos() as f64 / (rounds * points.len()) as f64);
+        }
+    }
+    Ok(best)
+}

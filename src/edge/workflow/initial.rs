@@ -1,0 +1,74 @@
+//! Turns parameter values, from a JSON file or a run's draws, into unconstrained points.
+
+use std::path::Path;
+
+use super::fit::Fit;
+use crate::compiler::model::Model;
+use crate::edge::data::json;
+use crate::edge::error::{Result, fail};
+use crate::edge::files;
+use crate::edge::folder::record::SavedVariable;
+use crate::edge::table::{self, Table};
+use crate::shared::data::{Data, Values, Variable};
+use crate::shared::density::Density;
+
+/// An unconstrained point, with gaps where a parameter was not given.
+pub type PartialPoint = Vec<Option<f64>>;
+
+/// The point in a JSON file, or the last draw of each chain of a run folder.
+pub fn read(model: &Model, path: &Path) -> Result<Vec<PartialPoint>> {
+    let origin = path.display().to_string();
+    if !path.is_dir() {
+        return Ok(vec![from_values(model, &json::read_object(&files::read_text(path)?, &origin)?, &origin)?]);
+    }
+    let draws = ParameterDraws::read(&Fit::open(path)?)?;
+    let last = |chain| from_values(model, &draws.values(chain, draws.table.draws().saturating_sub(1)), &origin);
+    (0..draws.table.chains.len()).map(last).collect()
+}
+
+pub fn from_values(model: &Model, values: &Data, origin: &str) -> Result<PartialPoint> {
+    let mut point = vec![0.0; model.facts().dimension];
+    let given = model.unconstrain(values, &mut point)?;
+    if !point.is_empty() && !given.contains(&true) {
+        fail!("{origin} gives no initial value for any of the model's parameters");
+    }
+    if point.iter().any(|coordinate| !coordinate.is_finite()) {
+        fail!("{origin}: initial values must be finite, and strictly inside their bounds");
+    }
+    Ok(point.into_iter().zip(given).map(|(coordinate, given)| given.then_some(coordinate)).collect())
+}
+
+/// The parameters that a fit saved, after `lp__`.
+pub struct ParameterDraws {
+    pub table: Table,
+    variables: Vec<SavedVariable>,
+}
+
+impl ParameterDraws {
+    pub fn read(fit: &Fit) -> Result<Self> {
+        let variables: Vec<_> =
+            fit.record.request.variables.iter().filter(|saved| saved.is_parameter).cloned().collect();
+        let names: Vec<String> =
+            ["lp__"].into_iter().chain(variables.iter().map(|saved| &*saved.name)).map(From::from).collect();
+        let table = fit.read(&fit.columns_of(Some(&names))?)?;
+        if table.width() != 1 + variables.iter().map(|saved| saved.shape.iter().product::<usize>()).sum::<usize>() {
+            fail!("the run's chain files do not have the columns that its record lists");
+        }
+        Ok(ParameterDraws { table, variables })
+    }
+
+    pub fn values(&self, chain: usize, draw: usize) -> Data {
+        as_data(&self.variables, &self.table.row(chain, draw)[1..], "the run")
+    }
+}
+
+/// Splits a row into its variables.
+pub fn as_data(variables: &[SavedVariable], mut row: &[f64], origin: &str) -> Data {
+    let take = |SavedVariable { name, shape, .. }: &SavedVariable| {
+        let cells;
+        (cells, row) = row.split_at(shape.iter().product());
+        let values = Values::Reals(table::last_index_fastest(shape, cells));
+        (name.clone(), Variable { shape: shape.clone(), values, origin: origin.to_owned() })
+    };
+    variables.iter().map(take).collect()
+}

@@ -1,0 +1,61 @@
+//! Means, quantiles and diagnostics of a fit's columns.
+
+use rustc_hash::FxHashMap;
+
+use super::fit::Fit;
+use crate::edge::error::Result;
+use crate::edge::folder::record::SavedVariable;
+use crate::edge::table;
+use crate::inference::diagnostics::{self, Summary};
+
+/// The rows of a table that fits a screen.
+const SCREEN_ROWS: usize = 24;
+/// The most numbers held in memory at once.
+const BATCH_CELLS: usize = 1 << 25;
+
+pub const HEADINGS: [&str; 9] = ["mean", "mcse", "sd", "5%", "50%", "95%", "ess_bulk", "ess_tail", "rhat"];
+
+/// The numbers under `HEADINGS`.
+pub fn numbers(summary: &Summary) -> [f64; 9] {
+    let Summary { mean, mcse, sd, quantiles: [low, median, high], ess_bulk, ess_tail, rhat } = *summary;
+    [mean, mcse, sd, low, median, high, ess_bulk, ess_tail, rhat]
+}
+
+/// One summary for each of `columns`.
+pub fn summarize(fit: &Fit, columns: &[String]) -> Result<Vec<Summary>> {
+    let mut known: FxHashMap<&String, Summary> = fit.summaries.iter().map(|(name, summary)| (name, *summary)).collect();
+    let unknown: Vec<String> = columns.iter().filter(|column| !known.contains_key(column)).cloned().collect();
+    let rows = fit.record.outcome.draws.max(1000) * fit.record.request.options.chains;
+    for batch in unknown.chunks((BATCH_CELLS / rows).max(1)) {
+        let table = fit.read(batch)?;
+        known.extend(batch.iter().zip(diagnostics::summarize(&table.slices(), table.width())));
+    }
+    Ok(columns.iter().map(|column| known[column]).collect())
+}
+
+/// The columns of a table that fits a screen: the start of each parameter, then other variables that fit whole.
+pub fn screenful(variables: &[SavedVariable], columns: &[String]) -> Vec<String> {
+    let size = |variable: &SavedVariable| variable.shape.iter().product::<usize>();
+    let has_parameters = variables.iter().any(|variable| variable.is_parameter);
+    let leads = |variable: &&SavedVariable| variable.is_parameter || !has_parameters;
+    let rows_with =
+        |most: usize| variables.iter().filter(leads).map(|variable| size(variable).min(most)).sum::<usize>();
+    let most = (1..=SCREEN_ROWS).rfind(|&most| rows_with(most) <= SCREEN_ROWS).unwrap_or(1);
+    let mut spare = SCREEN_ROWS.saturating_sub(rows_with(most));
+    let mut shown = Vec::new();
+    let mut next = columns.iter().take_while(|column| table::is_statistic(column)).count();
+    for variable in variables {
+        let count = match size(variable) {
+            size if leads(&variable) => size.min(most),
+            size if size <= spare => {
+                spare -= size;
+                size
+            }
+            _ => 0,
+        };
+        shown.extend(columns.iter().skip(next).take(count).cloned());
+        next += size(variable);
+    }
+    shown.truncate(SCREEN_ROWS);
+    shown
+}
