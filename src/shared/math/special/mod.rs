@@ -1,4 +1,17 @@
-//! Scalar functions that compiled models call. They have no derivatives here: the standard library declares those.
+//! Scalar functions that compiled models call. The standard library declares their derivatives.
+
+mod bessel;
+mod beta;
+mod dual;
+mod gamma;
+mod integrals;
+mod lambert;
+mod normal;
+
+pub use beta::{incomplete_beta, student_t_cdf, student_t_log_cdf, student_t_quantile};
+use dual::part_of;
+pub use gamma::{digamma, gamma_p, gamma_q, lgamma, trigamma};
+pub use normal::{LOG_SQRT_TWO_PI, normal_cdf, normal_log_cdf, normal_quantile};
 
 /// Arguments past a function's arity are ignored.
 pub type Scalar = extern "C" fn(f64, f64, f64, f64) -> f64;
@@ -54,11 +67,61 @@ macro_rules! specials {
     };
 }
 
+// Where the first argument is `part`, 0 asks for the value and k for the partial derivative in the k-th of the rest.
 specials! {
     Exp "exp" (x) 4 => x.exp();
     Log "log" (x) 4 => x.ln();
     Log1p "log1p" (x) 6 => x.ln_1p();
+    Expm1 "expm1" (x) 8 => x.exp_m1();
+    Log2 "log2" (x) 5 => x.log2();
+    Log10 "log10" (x) 8 => x.log10();
+    Exp2 "exp2" (x) 4 => x.exp2();
     Pow "pow" (x, y) 12 => x.powf(y);
+    Cbrt "cbrt" (x) 15 => x.cbrt();
+    Hypot "hypot" (x, y) 10 => x.hypot(y);
+    Fmod "fmod" (x, y) 10 => x % y;
+    Ldexp "ldexp" (x, power) 4 => libm::ldexp(x, power as i32);
+
+    Sin "sin" (x) 10 => x.sin();
+    Cos "cos" (x) 10 => x.cos();
+    Tan "tan" (x) 15 => x.tan();
+    Asin "asin" (x) 12 => x.asin();
+    Acos "acos" (x) 12 => x.acos();
+    Atan "atan" (x) 12 => x.atan();
+    Atan2 "atan2" (y, x) 20 => y.atan2(x);
+    Sinh "sinh" (x) 15 => x.sinh();
+    Cosh "cosh" (x) 12 => x.cosh();
+    Tanh "tanh" (x) 15 => x.tanh();
+    Asinh "asinh" (x) 15 => libm::asinh(x);
+    Acosh "acosh" (x) 15 => if x < 1.0 { f64::NAN } else { libm::acosh(x) };
+    Atanh "atanh" (x) 15 => libm::atanh(x);
+
+    Erf "erf" (x) 12 => libm::erf(x);
+    Erfc "erfc" (x) 15 => libm::erfc(x);
+    LogPhi "log_Phi" (x) 25 => normal_log_cdf(x);
+    InvPhi "inv_Phi" (p) 20 => normal_quantile(p);
+    InvLogPhi "inv_log_Phi" (log_p) 40 => xsf::ndtri_exp(log_p);
+    OwensT "owens_t" (h, a) 150 => xsf::owens_t(h, a);
+    SkewNormalLogCdf "skew_normal_lcdf" (z, slant) 700 => integrals::skew_normal_log_cdf(z, slant);
+    VonMisesLogCdf "von_mises_lcdf" (part, x, kappa) 9000 => part_of(part, [x, kappa], integrals::von_mises_log_cdf);
+
+    Tgamma "tgamma" (x) 40 => libm::tgamma(x);
+    Lgamma "lgamma" (x) 20 => lgamma(x);
+    Digamma "digamma" (x) 20 => digamma(x);
+    Trigamma "trigamma" (x) 40 => trigamma(x);
+    Tetragamma "tetragamma" (x) 200 => gamma::tetragamma(x);
+    LogGammaP "log_gamma_p" (part, a, x) 200 => part_of(part, [a, x], gamma::log_lower_tail);
+    LogGammaQ "log_gamma_q" (part, a, x) 200 => part_of(part, [a, x], gamma::log_upper_tail);
+    LogIncBeta "log_inc_beta" (part, a, b, odds) 400 => part_of(part, [a, b, odds], beta::log_lower_tail);
+    InvIncBeta "inv_inc_beta" (a, b, p) 3000 => beta::quantile_odds(a, b, p);
+    StudentLogCdf "student_t_lcdf" (part, t, nu) 400 => part_of(part, [t, nu], beta::student_log_cdf);
+
+    BesselJ "bessel_j" (order, x) 200 => xsf::bessel_j(order, x);
+    BesselY "bessel_y" (order, x) 200 => xsf::bessel_y(order, x);
+    BesselI "bessel_i" (order, x) 200 => xsf::bessel_i(order, x);
+    BesselK "bessel_k" (order, x) 200 => xsf::bessel_k(order, x);
+    LogScaledBesselI "log_scaled_bessel_i" (part, order, x) 100 => part_of(part, [order, x], bessel::log_scaled_i);
+    LambertW "lambert_w" (x, branch) 150 => lambert::lambert_w(x, branch < 0.0);
 }
 
 impl Special {
