@@ -2,5 +2,6 @@
 
 pub mod random;
 pub mod routines;
+pub mod simd;
 pub mod solvers;
 pub mod special;

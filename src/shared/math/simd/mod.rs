@@ -1,0 +1,47 @@
+//! Kernels over slices, written once and run on the widest instructions that the processor has.
+
+/// Defines a function whose body is compiled for each instruction set, with `$simd` bound to it.
+/// Whatever the body calls must be `#[inline(always)]`, or it loses the instructions.
+macro_rules! dispatched {
+    ($(#[$note:meta])* $visibility:vis fn $name:ident[$simd:ident]($($argument:ident: $ty:ty),*) $(-> $result:ty)? $body:block) => {
+        $(#[$note])*
+        $visibility fn $name($($argument: $ty),*) $(-> $result)? {
+            #[inline(always)]
+            fn body<S: Instructions>($simd: S, $($argument: $ty),*) $(-> $result)? $body
+
+            #[inline(never)]
+            fn portable($($argument: $ty),*) $(-> $result)? {
+                body(pulp::Scalar, $($argument),*)
+            }
+
+            match super::lanes::best() {
+                #[cfg(target_arch = "x86_64")]
+                pulp::Arch::V4(simd) => simd.vectorize(super::once(#[inline(always)] || body(simd, $($argument),*))),
+                #[cfg(target_arch = "x86_64")]
+                pulp::Arch::V3(simd) => simd.vectorize(super::once(#[inline(always)] || body(simd, $($argument),*))),
+                #[cfg(target_arch = "aarch64")]
+                pulp::Arch::Neon(simd) => simd.vectorize(super::once(#[inline(always)] || body(simd, $($argument),*))),
+                _ => portable($($argument),*),
+            }
+        }
+    };
+}
+
+/// Any other kind of closure is called through a shim, which the optimiser may decline to inline.
+#[inline(always)]
+fn once<T, F: FnOnce() -> T>(closure: F) -> F {
+    closure
+}
+
+mod coefficients;
+mod functions;
+mod lanes;
+mod linear;
+#[cfg(test)]
+mod tests;
+
+pub use functions::{digamma, erfc, exp, expm1, lgamma, log, log_phi, log1p, tanh};
+pub use linear::{
+    Strided, Update, axpy, cholesky, dot, matrix_vector, product, solve_from_right, transposed_matrix_vector,
+    transposed_product,
+};
