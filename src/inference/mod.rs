@@ -10,3 +10,4 @@ pub mod run;
 pub mod samplers;
 pub mod select;
 pub mod target;
+pub mod vine;
