@@ -115,6 +115,7 @@ specials! {
     LogIncBeta "log_inc_beta" (part, a, b, odds) 400 => part_of(part, [a, b, odds], beta::log_lower_tail);
     InvIncBeta "inv_inc_beta" (a, b, p) 3000 => beta::quantile_odds(a, b, p);
     StudentLogCdf "student_t_lcdf" (part, t, nu) 400 => part_of(part, [t, nu], beta::student_log_cdf);
+    StudentQuantile "student_t_qf" (p, nu) 3000 => student_t_quantile(p, nu);
 
     BesselJ "bessel_j" (order, x) 200 => xsf::bessel_j(order, x);
     BesselY "bessel_y" (order, x) 200 => xsf::bessel_y(order, x);
