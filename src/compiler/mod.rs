@@ -1,5 +1,8 @@
 //! From model text to machine code: syntax, check, lower, IR passes, autodiff, JIT, model.
 
+pub mod autodiff;
 pub mod executable;
 pub mod ir;
+pub mod jit;
 pub mod model;
+pub mod passes;

@@ -133,6 +133,19 @@ impl Builder {
         self.emit(Op::Load(buffer, index))
     }
 
+    /// Loads at the end of an enclosing block, for a caller who knows that this is safe and gives the same.
+    pub fn load_at(&mut self, depth: usize, buffer: Buffer, index: Value) -> Value {
+        let ty = self.buffer(buffer).ty;
+        let value = self.define(Op::Load(buffer, index), ty, Range::any(ty), depth);
+        self.push_at(depth, Statement::Let(value));
+        value
+    }
+
+    /// A value that no statement defines, for a builder that only serves as a pool of expressions.
+    pub fn unknown(&mut self, ty: Type, range: Range) -> Value {
+        self.define(Op::Opaque, ty, range, 0)
+    }
+
     pub fn get(&mut self, cell: Buffer) -> Value {
         let first = self.int(0);
         self.load(cell, first)
@@ -181,6 +194,11 @@ impl Builder {
     /// How many open blocks enclose the one that defines `value`.
     pub fn depth_of(&self, value: Value) -> usize {
         self.depths[value.index()] as usize
+    }
+
+    /// Whether `value` is the same throughout some loop that is open.
+    pub fn is_invariant(&self, value: Value) -> bool {
+        self.scopes[self.depth_of(value) + 1..].iter().any(Scope::is_loop)
     }
 
     /// How many open blocks enclose the current one.
@@ -304,7 +322,11 @@ impl Builder {
 
     /// Appends a statement as it is.
     pub fn push(&mut self, statement: Statement) {
-        let depth = self.depth();
+        self.push_at(self.depth(), statement);
+    }
+
+    /// Appends to an enclosing block, so that the statement runs before the blocks that are open in it.
+    pub fn push_at(&mut self, depth: usize, statement: Statement) {
         self.scopes[depth].block.push(statement);
     }
 

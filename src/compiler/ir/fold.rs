@@ -43,6 +43,9 @@ impl Builder {
             Op::Unary(op, a) => self.fold_unary(op, a),
             Op::Binary(op, a, b) => self.fold_binary(op, a, b),
             Op::Select(condition, a, b) => self.fold_select(condition, a, b),
+            Op::Special(Special::Log, [x, ..]) if let Op::Special(Special::Exp, [exponent, ..]) = self.op(x) => {
+                Some(exponent)
+            }
             Op::Special(function, arguments) => {
                 let [a, b, c, d] = arguments.map(|argument| self.as_real(argument));
                 Some(self.real(function.scalar()(a?, b?, c?, d?)))
@@ -79,6 +82,16 @@ impl Builder {
             (Op::Constant(_, truth), ..) => Some(if truth == 1 { a } else { b }),
             _ if a == b => Some(a),
             (Op::Unary(Unary::Not, opposite), ..) => Some(self.select(opposite, b, a)),
+            _ if let Op::Select(inner, then, _) = self.op(a)
+                && inner == condition =>
+            {
+                Some(self.select(condition, then, b))
+            }
+            _ if let Op::Select(inner, _, otherwise) = self.op(b)
+                && inner == condition =>
+            {
+                Some(self.select(condition, a, otherwise))
+            }
             (_, Some(0), Some(1)) => Some(self.unary(Unary::Not, condition)),
             (_, Some(1), _) if self.is_truth(b) => Some(self.binary(Binary::Or, condition, b)),
             (_, _, Some(0)) if self.is_truth(a) => Some(self.binary(Binary::And, condition, a)),

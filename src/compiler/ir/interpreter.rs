@@ -181,10 +181,16 @@ impl<'a> Interpreter<'a> {
             }
             Statement::RoutineAdjoint(ref call) => {
                 let view = |matrix| view(self.program, &self.buffers, &self.values, matrix);
-                let inputs: Vec<_> = call.inputs.iter().copied().map(view).collect();
+                let shape = |matrix: Matrix| routines::Matrix {
+                    data: &[],
+                    rows: self.size(matrix.rows),
+                    columns: self.size(matrix.columns),
+                };
+                let mut inputs: Vec<_> =
+                    call.primal().map(|(matrix, is_read)| if is_read { view(matrix) } else { shape(matrix) }).collect();
                 let routines::Matrix { data, rows, columns } = view(call.adjoint);
                 let mut sum = data.to_vec();
-                let (output, weights) = (view(call.output), view(call.output_adjoint));
+                let (output, weights) = (inputs.pop().unwrap_or_default(), view(call.output_adjoint));
                 let adjoint = routines::MatrixMut { data: &mut sum, rows, columns };
                 call.routine.add_adjoint(call.which, &inputs, output, weights, adjoint, &mut self.host.routines);
                 self.overwrite(call.adjoint, &sum);
@@ -219,8 +225,12 @@ impl<'a> Interpreter<'a> {
         let old = contents.len();
         let keeps = fill.is_none() && self.program.is_shared(buffer);
         let length = if keeps { length.max(old) } else { length };
-        self.elements =
-            (self.elements - old).checked_add(length).filter(|&total| total <= MOST_ELEMENTS).ok_or(Halt::TooLarge)?;
+        self.elements = self
+            .elements
+            .saturating_sub(old)
+            .checked_add(length)
+            .filter(|&total| total <= MOST_ELEMENTS)
+            .ok_or(Halt::TooLarge)?;
         if !keeps {
             contents.clear();
         }

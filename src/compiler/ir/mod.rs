@@ -5,11 +5,14 @@
 //! register. Indices start at 0 and are not checked; lowering emits the `Check`s that keep them in range.
 
 mod builder;
+mod copier;
+pub mod cost;
 pub mod dependence;
 mod fold;
 pub mod host;
 pub mod interpreter;
 mod op;
+pub mod parallel;
 mod range;
 mod text;
 pub mod verify;
@@ -18,6 +21,7 @@ mod visit;
 use std::sync::Arc;
 
 pub use builder::Builder;
+pub use copier::Copier;
 pub use op::{Binary, Number, Op, Type, Unary};
 pub use range::Range;
 pub use visit::{Access, walk};
@@ -117,7 +121,7 @@ pub enum Statement {
     /// Computes a value. Constants have no `Let`: they are visible everywhere.
     Let(Value),
     /// Gives a buffer `length` elements. Without `fill`, a local buffer's are unspecified, and a shared buffer
-    /// keeps what it has and only ever grows, with zeros.
+    /// keeps what it has and only ever grows, with zeros. The output can be filled, at its own length.
     Allocate {
         buffer: Buffer,
         length: Value,

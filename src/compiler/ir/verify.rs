@@ -64,10 +64,10 @@ impl Verifier<'_> {
             broken = Some("a value is defined twice");
         }
         if let Statement::Allocate { buffer, .. } = *statement
-            && !program.is_shared(buffer)
-            && !(program.is_local(buffer) && begin(&mut self.buffers[buffer.index()]))
+            && program.is_local(buffer)
+            && !begin(&mut self.buffers[buffer.index()])
         {
-            broken = Some("a buffer that is not shared is allocated twice");
+            broken = Some("a local buffer is allocated twice");
         }
         statement.touches(program, |buffer, access| {
             if program.is_local(buffer) && self.buffers[buffer.index()] != State::Visible {

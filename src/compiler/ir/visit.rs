@@ -155,13 +155,17 @@ impl Statement {
                 inputs: inputs.iter().map(|input| input.map(v, b, Read)).collect(),
                 output: output.map(v, b, Write),
             },
-            Self::RoutineAdjoint(old) => Self::RoutineAdjoint(Box::new(RoutineAdjoint {
-                inputs: old.inputs.iter().map(|input| input.map(v, b, Read)).collect(),
-                output: old.output.map(v, b, Read),
-                output_adjoint: old.output_adjoint.map(v, b, Read),
-                adjoint: old.adjoint.map(v, b, Write),
-                ..**old
-            })),
+            Self::RoutineAdjoint(old) => {
+                // Of what the adjoint does not read, only the shape counts.
+                let mut map = |(matrix, is_read): (Matrix, bool)| match is_read {
+                    true => matrix.map(v, b, Read),
+                    false => matrix.map(v, &mut |unread, _| unread, Read),
+                };
+                let mut inputs: Vec<_> = old.primal().map(&mut map).collect();
+                let output = inputs.pop().expect("the output comes last");
+                let (output_adjoint, adjoint) = (old.output_adjoint.map(v, b, Read), old.adjoint.map(v, b, Write));
+                Self::RoutineAdjoint(Box::new(RoutineAdjoint { inputs, output, output_adjoint, adjoint, ..**old }))
+            }
             Self::Solve(old) => Self::Solve(Box::new(Solve {
                 argument: b(old.argument, Write),
                 argument_length: v(old.argument_length),

@@ -1,0 +1,156 @@
+//! The reverse pass: each statement's effect on the adjoints, last statement first.
+
+use super::Differentiator;
+use super::tape::{Place, block_key, statement_key};
+use crate::compiler::ir::parallel::ParallelLoop;
+use crate::compiler::ir::*;
+use crate::shared::math::routines::Routine;
+
+impl<'a> Differentiator<'a> {
+    /// Brings back a taped block's values, and then reverses it.
+    pub(super) fn reverse_taped(&mut self, block: &'a Block, place: Place) {
+        let tape = self.sweep.tapes[&block_key(block)].clone();
+        let index = match (place, tape.top) {
+            (Place::Array { index, .. }, _) => index,
+            (Place::Stack, top) => {
+                let one = self.copier.new.int(1);
+                self.lower(top.expect("both passes find the same place"), one)
+            }
+        };
+        let mut saved = tape.values.iter().peekable();
+        for statement in block {
+            if let Some(&(old, buffer)) = saved.next_if(|(old, _)| statement.defines() == Some(*old)) {
+                let new = self.copier.new.load(buffer, index);
+                self.copier.bind(old, new);
+            } else if matches!(statement, Statement::Let(_)) {
+                self.plain_statement(statement);
+            }
+            self.open_adjoint(statement);
+        }
+        block.iter().rev().for_each(|statement| self.reverse(statement, place));
+    }
+
+    pub(super) fn reverse(&mut self, statement: &'a Statement, place: Place) {
+        if !self.is_active(statement) {
+            return;
+        }
+        match *statement {
+            Statement::Let(value) => self.propagate(value),
+            Statement::Target(value) => {
+                let one = self.copier.new.real(1.0);
+                self.contribute(value, one);
+            }
+            Statement::Store { buffer, index, value } | Statement::Accumulate { buffer, index, value } => {
+                let (adjoints, index) = (self.adjoint_buffer(buffer), self.copier.value(index));
+                let adjoint = self.copier.new.load(adjoints, index);
+                if matches!(statement, Statement::Store { .. }) {
+                    let zero = self.copier.new.real(0.0);
+                    self.copier.new.store(adjoints, index, zero);
+                }
+                self.contribute(value, adjoint);
+            }
+            Statement::Allocate { buffer, length, fill: Some(fill) }
+                if self.old.is_shared(buffer) || self.active.value(fill) =>
+            {
+                let (start, length) = (self.copier.new.int(0), self.copier.value(length));
+                let total = self.drain(buffer, start, length);
+                self.contribute(fill, total);
+            }
+            Statement::For { .. } => self.reverse_for(statement, place),
+            Statement::While { ref body, .. } => {
+                let tape = &self.sweep.tapes[&statement_key(statement)];
+                let (top, counts) = tape.top.zip(tape.operands[0]).expect("the forward pass counted");
+                let one = self.copier.new.int(1);
+                let at = self.lower(top, one);
+                let passes = self.copier.new.load(counts, at);
+                self.copier.new.begin_count(passes);
+                self.reverse_taped(body, Place::Stack);
+                self.copier.new.end();
+            }
+            Statement::If { .. } => {
+                Copier::nest(self, Self::copier, statement, |this, inner| this.reverse_taped(inner, place))
+            }
+            Statement::Call(function) => {
+                let [_, reverse] = self.function(function);
+                self.copier.new.push(Statement::Call(reverse));
+            }
+            Statement::Routine { routine, ref inputs, output } => {
+                let mut primal: Vec<_> = inputs.iter().chain([&output]).map(|&matrix| self.matrix(matrix)).collect();
+                self.restore_matrices(statement, &mut primal);
+                let operands: Vec<_> = inputs.iter().map(|&input| Some((input.buffer, self.matrix(input)))).collect();
+                let output = (output.buffer, self.matrix(output));
+                self.reverse_routine(routine, &operands, output, primal);
+            }
+            Statement::Solve(ref solve) => {
+                // To first order the outputs are a row of inputs times the Jacobian.
+                let (offset, one) = (self.copier.new.int(0), self.copier.new.int(1));
+                let [inputs, outputs] =
+                    [solve.input_length, solve.output_length].map(|length| self.copier.value(length));
+                let mut jacobian = [Matrix { buffer: solve.inputs, offset, rows: inputs, columns: outputs }];
+                self.restore_matrices(statement, &mut jacobian);
+                let row = |buffer, columns| (buffer, Matrix { buffer, offset, rows: one, columns });
+                let (input, output) = (row(solve.inputs, inputs), row(solve.outputs, outputs));
+                self.reverse_routine(
+                    Routine::Multiply,
+                    &[Some(input), None],
+                    output,
+                    vec![input.1, jacobian[0], output.1],
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn reverse_for(&mut self, statement: &'a Statement, place: Place) {
+        let &Statement::For { index: old_index, start, end, ref body } = statement else { return };
+        let passes = self.old.trip_count(start, end);
+        let is_array = matches!(place, Place::Array { .. }) && self.sweep.tapes[&block_key(body)].top.is_none();
+        let (start, end) = (self.copier.value(start), self.copier.value(end));
+        let new = &mut self.copier.new;
+        let mut index = new.begin_for(start, end);
+        // Independent passes keep their order, which vectorises better.
+        if !(is_array && ParallelLoop::of(self.old, statement).is_some()) {
+            let (sum, next) = (new.add(start, end), new.add_int(index, 1));
+            index = new.subtract(sum, next);
+        }
+        let place = place.inside(new, passes, index, start);
+        self.copier.bind(old_index, index);
+        self.reverse_taped(body, place);
+        self.copier.new.end();
+    }
+
+    /// Operands and output come as an old buffer with a new shape. `primal` holds the inputs and then the output.
+    fn reverse_routine(
+        &mut self,
+        routine: Routine,
+        operands: &[Option<(Buffer, Matrix)>],
+        output: (Buffer, Matrix),
+        primal: Vec<Matrix>,
+    ) {
+        let output_adjoint = Matrix { buffer: self.adjoint_buffer(output.0), ..output.1 };
+        for (which, operand) in operands.iter().enumerate() {
+            let Some((buffer, shape)) = operand.filter(|(buffer, _)| self.active.buffer(*buffer)) else { continue };
+            let adjoint = Matrix { buffer: self.adjoint_buffer(buffer), ..shape };
+            let (inputs, output) = (primal[..operands.len()].to_vec(), primal[operands.len()]);
+            let call = RoutineAdjoint { routine, which, inputs, output, output_adjoint, adjoint };
+            self.copier.new.push(Statement::RoutineAdjoint(Box::new(call)));
+        }
+        let size = self.copier.new.multiply(output.1.rows, output.1.columns);
+        self.drain(output.0, output.1.offset, size);
+    }
+
+    /// Clears the adjoints of elements that were overwritten, and returns their sum.
+    fn drain(&mut self, buffer: Buffer, offset: Value, length: Value) -> Value {
+        let adjoints = self.adjoint_buffer(buffer);
+        let new = &mut self.copier.new;
+        let (first, zero) = (new.int(0), new.real(0.0));
+        let total = new.cell("total", zero);
+        let pass = new.begin_count(length);
+        let index = new.add(offset, pass);
+        let adjoint = new.load(adjoints, index);
+        new.accumulate(total, first, adjoint);
+        new.store(adjoints, index, zero);
+        new.end();
+        new.get(total)
+    }
+}

@@ -1,0 +1,107 @@
+//! Finds loops whose passes are independent, so that they can run side by side or in another order.
+
+use rustc_hash::FxHashMap;
+
+use super::*;
+
+/// A loop with a straight body in which no pass reads or overwrites what another writes.
+pub struct ParallelLoop {
+    /// For the values that differ between passes, by how much, if that is a constant.
+    strides: FxHashMap<Value, Option<i64>>,
+    /// The buffers that the loop stores to, or adds to and reads, so that order within a pass matters.
+    ordered: Vec<Buffer>,
+}
+
+struct Touch {
+    buffer: Buffer,
+    index: Value,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Load,
+    Store,
+    Accumulate,
+}
+
+impl ParallelLoop {
+    pub fn of(program: &Program, statement: &Statement) -> Option<Self> {
+        let &Statement::For { index, start, end, ref body } = statement else { return None };
+        let mut this = Self { strides: FxHashMap::from_iter([(index, Some(1))]), ordered: Vec::new() };
+        let mut touches = Vec::new();
+        for statement in body {
+            match *statement {
+                Statement::Let(value) => {
+                    let op = program.op(value);
+                    if op.operands().any(|operand| this.varies(operand)) {
+                        this.strides.insert(value, this.stride_of(program, op));
+                    }
+                    if let Op::Load(buffer, index) = op
+                        && !program.is_read_only(buffer)
+                    {
+                        touches.push(Touch { buffer, index, kind: Kind::Load });
+                    }
+                }
+                Statement::Store { buffer, index, .. } => touches.push(Touch { buffer, index, kind: Kind::Store }),
+                Statement::Accumulate { buffer, index, .. } => {
+                    touches.push(Touch { buffer, index, kind: Kind::Accumulate })
+                }
+                Statement::Target(_) | Statement::Check { .. } => {}
+                _ => return None,
+            }
+        }
+        touches.sort_by_key(|touch| touch.buffer);
+        for touches in touches.chunk_by(|a, b| a.buffer == b.buffer) {
+            if touches.iter().any(|touch| touch.kind != touches[0].kind || touch.kind == Kind::Store) {
+                this.ordered.push(touches[0].buffer);
+                if !this.are_private(program, touches, program.trip_count(start, end)) {
+                    return None;
+                }
+            }
+        }
+        Some(this)
+    }
+
+    pub fn varies(&self, value: Value) -> bool {
+        self.strides.contains_key(&value)
+    }
+
+    /// How much an integer grows from one pass to the next, if that is a constant.
+    pub fn stride(&self, value: Value) -> Option<i64> {
+        self.strides.get(&value).copied().unwrap_or(Some(0))
+    }
+
+    pub fn is_ordered(&self, buffer: Buffer) -> bool {
+        self.ordered.contains(&buffer)
+    }
+
+    fn stride_of(&self, program: &Program, op: Op) -> Option<i64> {
+        match op {
+            Op::Binary(Binary::Add, a, b) => self.stride(a)?.checked_add(self.stride(b)?),
+            Op::Binary(Binary::Subtract, a, b) => self.stride(a)?.checked_sub(self.stride(b)?),
+            Op::Binary(Binary::Multiply, a, b) => self.stride(a)?.checked_mul(program.as_int(b)?),
+            Op::Unary(Unary::Negate, a) => self.stride(a)?.checked_neg(),
+            _ => None,
+        }
+    }
+
+    /// Whether no two passes touch the same element.
+    fn are_private(&self, program: &Program, touches: &[Touch], passes: Option<i64>) -> bool {
+        let base = program.split_offset(touches[0].index).0;
+        let Some(stride) = self.stride(base).filter(|&stride| stride != 0) else { return false };
+        let mut offsets = Vec::new();
+        for touch in touches {
+            let (from, offset) = program.split_offset(touch.index);
+            if from != base {
+                return false;
+            }
+            offsets.push(i128::from(offset));
+        }
+        let stride = i128::from(stride);
+        let never_meet = |gap: i128| {
+            gap == 0 || gap % stride != 0 || passes.is_some_and(|passes| (gap / stride).abs() >= passes.into())
+        };
+        offsets.iter().all(|a| offsets.iter().all(|b| never_meet(a - b)))
+    }
+}

@@ -1,0 +1,36 @@
+//! Rewrites of the IR that keep its meaning and make it faster.
+
+mod prune;
+mod simplify;
+mod strip_mine;
+
+use self::prune::prune;
+use self::simplify::simplify;
+use self::strip_mine::strip_mine;
+use super::ir::{Buffer, Numbers, Program, verify};
+
+/// Runs a program that has no input, and returns what it leaves in some shared buffers, unless it fails.
+pub type Evaluate<'a> = &'a dyn Fn(&Program, &[Buffer]) -> Option<Vec<Numbers>>;
+
+/// The passes that come before differentiation.
+pub fn optimize(program: &Program, _evaluate: Evaluate) -> Program {
+    tidy(&tidy(program, &[]), &[])
+}
+
+/// The passes that come after differentiation. The shared buffers in `keep` count as results.
+pub fn finish(program: Program, keep: &[Buffer]) -> Program {
+    verified(strip_mine(&tidy(&prune(program, keep), keep)))
+}
+
+fn tidy(program: &Program, keep: &[Buffer]) -> Program {
+    verified(prune(simplify(verified(program)), keep))
+}
+
+fn verified<P: std::borrow::Borrow<Program>>(program: P) -> P {
+    if (cfg!(any(test, debug_assertions)) || std::env::var_os("VERIFY").is_some())
+        && let Err(broken) = verify::verify(program.borrow())
+    {
+        panic!("{broken}\n{}", program.borrow());
+    }
+    program
+}

@@ -1,0 +1,53 @@
+//! Writes small matrix products out as scalar code, which fuses with what comes before and after.
+
+use super::Simplifier;
+use crate::compiler::ir::*;
+use crate::shared::math::routines::Routine;
+
+/// The most multiplications in a product that is written out in full.
+const MOST_TERMS: i64 = 64;
+/// The most columns of a tall matrix whose product with a vector becomes a loop over its rows.
+const MOST_COLUMNS: i64 = 6;
+
+impl Simplifier<'_> {
+    /// Builds a product that is small enough, and says whether `statement` was one.
+    pub(super) fn expand_product(&mut self, statement: &Statement) -> bool {
+        let Statement::Routine { routine: Routine::Multiply, inputs, output } = statement else { return false };
+        let (left, right) = (inputs[0], inputs[1]);
+        let sizes = [left.rows, left.columns, right.columns].map(|size| self.copier.new.as_int(size));
+        let [Some(rows), Some(inner), Some(columns)] = sizes else { return false };
+        if rows.saturating_mul(inner.max(1)).saturating_mul(columns) <= MOST_TERMS {
+            for cell in 0..rows * columns {
+                let row = self.copier.new.int(cell % rows);
+                self.product_cell([left, right, *output], inner, row, cell / rows);
+            }
+        } else if columns == 1 && inner <= MOST_COLUMNS {
+            let row = self.copier.new.begin_count(left.rows);
+            self.loop_body(vec![output.buffer], |this| this.product_cell([left, right, *output], inner, row, 0));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn product_cell(&mut self, [left, right, output]: [Matrix; 3], inner: i64, row: Value, column: i64) {
+        let mut sum = self.copier.new.real(0.0);
+        for k in 0..inner {
+            let down = self.copier.new.int(k);
+            let (a, b) = (self.position(left, row, k), self.position(right, down, column));
+            let (a, b) = (self.load(left.buffer, a), self.load(right.buffer, b));
+            let product = self.copier.new.multiply(a, b);
+            sum = self.copier.new.add(sum, product);
+        }
+        let at = self.position(output, row, column);
+        self.store(output.buffer, at, sum);
+    }
+
+    fn position(&mut self, matrix: Matrix, row: Value, column: i64) -> Value {
+        let new = &mut self.copier.new;
+        let column = new.int(column);
+        let skipped = new.multiply(matrix.rows, column);
+        let top = new.add(matrix.offset, skipped);
+        new.add(top, row)
+    }
+}
