@@ -1,1 +1,4 @@
 //! Tests of the whole product, in one binary so that it links once.
+
+mod densities;
+mod selector;

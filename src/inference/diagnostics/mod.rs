@@ -1,20 +1,17 @@
 //! Whether draws can be trusted: R-hat, effective sample sizes and importance weights.
 
+mod autocorrelation;
+mod ranks;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod weights;
+
 use serde::{Deserialize, Serialize};
 
-/// One column of draws. The diagnostics of a constant column, or of too few draws, are NaN.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    pub mean: f64,
-    /// The Monte Carlo standard error of the mean.
-    pub mcse: f64,
-    pub sd: f64,
-    /// At 5%, 50% and 95%.
-    pub quantiles: [f64; 3],
-    pub ess_bulk: f64,
-    pub ess_tail: f64,
-    pub rhat: f64,
-}
+pub use self::autocorrelation::geweke;
+pub use self::summary::{Summary, summarize};
+pub use self::weights::{WeightQuality, smooth_weights};
 
 /// A reason not to trust a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,23 +24,6 @@ pub struct Problem {
     pub cause: String,
     /// What to try, as a sentence.
     pub advice: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WeightQuality {
-    pub ess_fraction: f64,
-    pub pareto_k: f64,
-}
-
-impl WeightQuality {
-    pub fn of(_log_weights: &[f64]) -> Self {
-        unimplemented!()
-    }
-}
-
-/// Summarises every column on all threads. Each chain holds equally many rows of `width` numbers.
-pub fn summarize(_chains: &[&[f64]], _width: usize) -> Vec<Summary> {
-    unimplemented!()
 }
 
 pub fn least_ess(summaries: &[Summary]) -> f64 {

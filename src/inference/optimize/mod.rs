@@ -1,25 +1,220 @@
-//! Finds the posterior's modes and fits a normal distribution at each.
+//! Where samplers begin: the posterior's modes with a normal fit at each, or else points near its mass.
 
-use crate::inference::gaussian::Gaussian;
+mod laplace;
+mod lbfgs;
+mod search;
+
+use rand::RngExt;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+pub use self::laplace::Mode;
+use self::lbfgs::{Climber, Position};
+use self::search::Landscape;
+use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::options::Options;
-use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::inference::target::{Probe, Target};
+use crate::shared::density::{Fault, Part, Rng};
 
-/// Where samplers begin.
-pub struct Start {}
+/// Modes are sought in at most this many dimensions, as a Laplace fit costs their cube.
+const SEARCHED_DIMENSIONS: usize = 60;
+/// `maximize` makes a Laplace fit in at most this many dimensions.
+const FITTED_DIMENSIONS: usize = 1000;
+/// Chains start in every mode that has this share of the heaviest one's mass.
+const STARTING_SHARE: f64 = 0.005;
+const START_ATTEMPTS: usize = 100;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    /// The smooth peaks of real mass, heaviest first. Empty in many dimensions.
+    pub modes: Vec<Mode>,
+    /// There may well be more modes than these.
+    pub may_hide_modes: bool,
+    /// The density also rises above the modes somewhere else, as in the neck of a funnel.
+    pub is_irregular: bool,
+    /// Without modes: a point on the way up from each of several starts.
+    footholds: Vec<Foothold>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Foothold {
+    point: Vec<f64>,
+    log_density: f64,
+    deviations: Vec<f64>,
+}
 
 impl Start {
-    pub fn find(_target: &Target, _options: &Options) -> Result<Self, Fault> {
-        unimplemented!()
+    pub fn find(target: &Target, options: &Options) -> Result<Self, Fault> {
+        let landscape =
+            if Self::seeks_modes(target) { Landscape::survey(target, options)? } else { Landscape::default() };
+        let may_hide_modes = landscape.may_hide_modes();
+        let modes: Vec<Mode> = landscape.modes.into_iter().map(|(mode, _)| mode).collect();
+        let is_irregular = landscape.stray.is_some_and(|stray| modes.iter().all(|mode| mode.log_density < stray));
+        let count = if modes.is_empty() { options.chains } else { 0 };
+        let foothold = |index| Foothold::reach(&mut target.probe(), options, index);
+        let footholds = (0..count).into_par_iter().map(foothold).collect::<Result<_, _>>()?;
+        Ok(Self { modes, may_hide_modes, is_irregular, footholds })
+    }
+
+    pub fn seeks_modes(target: &Target) -> bool {
+        target.dimension() <= SEARCHED_DIMENSIONS
     }
 
     /// The Laplace fit at the heaviest mode, or failing that a rough guess at each coordinate's scale.
     pub fn gaussian(&self) -> Gaussian {
-        unimplemented!()
+        match self.modes.first() {
+            Some(mode) => mode.laplace.clone(),
+            None => Gaussian::diagonal(self.highest_foothold().point.clone(), &self.deviations()),
+        }
     }
 
-    /// Distinct dispersed points with a finite density, or the user's own.
-    pub fn points(&self, _target: &Target, _options: &Options, _count: usize) -> Result<Vec<Vec<f64>>, Fault> {
-        unimplemented!()
+    /// Roughly, each coordinate's standard deviation.
+    pub fn deviations(&self) -> Vec<f64> {
+        self.modes.first().map_or_else(|| self.highest_foothold().deviations.clone(), |mode| mode.laplace.deviations())
     }
+
+    /// The modes that are too heavy to leave without a chain.
+    pub fn heavy_modes(&self) -> &[Mode] {
+        let is_heavy = |mode: &Mode| mode.log_mass() > self.modes[0].log_mass() + STARTING_SHARE.ln();
+        &self.modes[..self.modes.partition_point(is_heavy)]
+    }
+
+    /// The user's own points, then distinct dispersed ones that take the heavy modes in turn. None is rejected.
+    pub fn points(&self, target: &Target, options: &Options, count: usize) -> Result<Vec<Vec<f64>>, Fault> {
+        let mut probe = target.probe();
+        let point = |index: usize| {
+            let mut rng = options.rng("start", index);
+            let given = given_point(options, index).filter(|_| index < options.chains);
+            if given.is_some() {
+                return Ok(usable_start(&mut probe, given, &mut rng)?.point);
+            }
+            let mut offset = vec![0.0; target.dimension()];
+            fill_normal(&mut rng, &mut offset);
+            let (centre, log_density) = if self.modes.is_empty() {
+                let foothold = &self.footholds[index % self.footholds.len()];
+                offset.iter_mut().zip(&foothold.deviations).for_each(|(offset, deviation)| *offset *= deviation);
+                (&foothold.point, foothold.log_density)
+            } else {
+                let mode = &self.modes[index % self.heavy_modes().len()];
+                offset = (&mode.laplace.factor * nalgebra::DVector::from_vec(offset) * 1.5).data.into();
+                (&mode.laplace.mean, mode.log_density)
+            };
+            for halvings in 0..40 {
+                let point: Vec<f64> =
+                    centre.iter().zip(&offset).map(|(x, by)| x + by * 0.5f64.powi(halvings)).collect();
+                if probe.value(&point)? > log_density - 5.0 - 1.5 * point.len() as f64 {
+                    return Ok(point);
+                }
+            }
+            Ok(centre.clone())
+        };
+        (0..count).map(point).collect()
+    }
+
+    fn highest_foothold(&self) -> &Foothold {
+        let highest = self.footholds.iter().max_by(|a, b| a.log_density.total_cmp(&b.log_density));
+        highest.expect("a start has modes or footholds")
+    }
+}
+
+impl Foothold {
+    /// Climbs only while the gains are large: the top of a hierarchical model is far from its mass.
+    fn reach(probe: &mut Probe, options: &Options, index: usize) -> Result<Self, Fault> {
+        let start = usable_start(probe, given_point(options, index), &mut options.rng("foothold", index))?;
+        let dimension = start.point.len() as f64;
+        let mut climber = Climber::new(start);
+        let mut objective = |point: &[f64], gradient: &mut [f64]| probe.gradient(point, gradient);
+        'climb: for _ in 0..100 {
+            let before = climber.position.value;
+            for _ in 0..3 {
+                if !climber.advance(&mut objective)? {
+                    break 'climb;
+                }
+            }
+            if climber.position.value - before < dimension {
+                break;
+            }
+        }
+        let deviations = climber.variances.iter().map(|variance| variance.sqrt()).collect();
+        Ok(Self { point: climber.position.point, log_density: climber.position.value, deviations })
+    }
+}
+
+/// The highest point that could be found.
+#[derive(Clone, Debug)]
+pub struct Maximum {
+    pub point: Vec<f64>,
+    pub log_density: f64,
+    /// Absent in very many dimensions, and where the point is not a smooth peak.
+    pub laplace: Option<Gaussian>,
+}
+
+pub fn maximize(target: &Target, options: &Options) -> Result<Maximum, Fault> {
+    let start = Start::find(target, options)?;
+    let highest = start.modes.iter().max_by(|a, b| a.log_density.total_cmp(&b.log_density));
+    let point = highest.map_or_else(|| &start.highest_foothold().point, |mode| &mode.laplace.mean);
+    let mut probe = target.probe();
+    let mut climber = Climber::new(usable_start(&mut probe, Some(point), &mut options.rng("maximize", 0))?);
+    let mut objective = |point: &[f64], gradient: &mut [f64]| probe.gradient(point, gradient);
+    for _ in 0..10_000 {
+        if !climber.advance(&mut objective)? {
+            break;
+        }
+    }
+    let Climber { mut position, variances, .. } = climber;
+    let mut laplace = None;
+    // Each fit ends with a Newton step, so the second leaves the mode exact to many digits.
+    for _ in 0..if target.dimension() <= FITTED_DIMENSIONS { 2 } else { 0 } {
+        laplace = laplace::fit(&mut position, &variances, &mut objective)?.map(|mode| mode.laplace);
+    }
+    Ok(Maximum { point: position.point, log_density: position.value, laplace })
+}
+
+fn given_point(options: &Options, index: usize) -> Option<&Vec<f64>> {
+    options.initial.get(index % options.initial.len().max(1))
+}
+
+/// Draws whichever coordinates are not given, from a box whose size changes while its points are rejected.
+fn random_start(
+    probe: &mut Probe,
+    given: Option<&Vec<f64>>,
+    radius: f64,
+    rng: &mut Rng,
+) -> Result<Option<Position>, Fault> {
+    for attempt in 0..START_ATTEMPTS {
+        let radius = if attempt < 2 { radius } else { [2.0, 1.0, 2.0, 0.1, 2.0, 5.0, 2.0, 20.0][attempt % 8] };
+        let point = random_point(probe.facts().dimension, given, radius, rng);
+        if let Some(start) = Position::at(point, &mut |x: &[f64], slope: &mut [f64]| probe.gradient(x, slope))? {
+            return Ok(Some(start));
+        }
+    }
+    Ok(None)
+}
+
+fn random_point(dimension: usize, given: Option<&Vec<f64>>, radius: f64, rng: &mut Rng) -> Vec<f64> {
+    let given = |index: usize| given.map(|point| point[index]).filter(|x| !x.is_nan());
+    (0..dimension).map(|index| given(index).unwrap_or_else(|| rng.random_range(-radius..radius))).collect()
+}
+
+/// A random start, or the reason why there is none.
+fn usable_start(probe: &mut Probe, given: Option<&Vec<f64>>, rng: &mut Rng) -> Result<Position, Fault> {
+    for _ in 0..10 {
+        if let Some(start) = random_start(probe, given, 2.0, rng)? {
+            return Ok(start);
+        }
+    }
+    let point = random_point(probe.facts().dimension, given, 2.0, rng);
+    let reason = match probe.evaluator(Part::Posterior)?.rejection(&point) {
+        Some(reason) => reason,
+        None if probe.value(&point)?.is_finite() => "the gradient is not finite".to_owned(),
+        None => "the log density is not finite".to_owned(),
+    };
+    Err(Fault::Model(match given {
+        Some(_) => format!("the model rejects the initial values: {reason}"),
+        None => format!(
+            "the model rejects all of {} random starting points. Declare each parameter's bounds, or give a start \
+             with --init. At one of them: {reason}",
+            10 * START_ATTEMPTS
+        ),
+    }))
 }

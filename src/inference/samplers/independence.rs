@@ -8,20 +8,17 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::metropolis::{Hastings, Ratio};
-use super::sampler::{Description, Draws, Review, Sampler, Story};
+use super::sampler::{Description, Draws, Review, Sampler, Story, autocorrelation_time, best_thinning};
 use crate::inference::diagnostics::{Problem, Summary, WeightQuality};
 use crate::inference::options::{Options, stream};
 use crate::inference::target::Target;
 use crate::shared::density::{Fault, Rng};
 
-const LEAST_ESS_FRACTION: f64 = 0.5;
-const PARETO_K_LIMIT: f64 = 0.7;
+pub const LEAST_ESS_FRACTION: f64 = 0.5;
+pub const PARETO_K_LIMIT: f64 = 0.7;
 const LONGEST_REJECTION_RUN: usize = 50;
 /// The gate reads the importance weights of at most this many proposals.
 const GATED_PROPOSALS: usize = 200_000;
-/// Rough nanoseconds that a run spends for each kept draw besides sampling it: compiling, diagnosing and writing.
-const FIXED_COST: f64 = 1500.0;
-const FIXED_COST_PER_COORDINATE: f64 = 70.0;
 
 /// A distribution to propose from. What it draws and what it evaluates must be the same, tails included.
 pub trait Proposal: Send + Sync {
@@ -74,12 +71,17 @@ impl Batch {
     }
 
     pub fn log_weights(&self) -> Vec<f64> {
-        self.target.iter().zip(&self.proposal).map(|(target, proposal)| target - proposal).collect()
+        self.target.iter().zip(&self.proposal).map(|(&target, &proposal)| log_weight(target, proposal)).collect()
     }
 
     pub fn quality(&self) -> WeightQuality {
         WeightQuality::of(&self.log_weights())
     }
+}
+
+/// A point so far out that its density overflowed has no weight.
+fn log_weight(target: f64, proposal: f64) -> f64 {
+    (target - proposal).max(f64::NEG_INFINITY)
 }
 
 /// Large enough to hide a task's overhead, and small enough to share out and to interrupt.
@@ -123,7 +125,7 @@ impl Chain {
             self.longest_rejection_run = self.longest_rejection_run.max(self.rejection_run);
         }
         if self.log_weights.len() < weights_to_keep {
-            self.log_weights.push(target - proposal);
+            self.log_weights.push(log_weight(target, proposal));
         }
         self.steps += 1;
         self.used += 1;
@@ -178,7 +180,7 @@ impl<P: Proposal> Independence<P> {
                 log_weights: Vec::new(),
             }
         };
-        let thin = best_thinning(&log_weights, proposal.cost() + target.facts().value_cost, target.dimension());
+        let thin = best_thinning(target.facts(), proposal.cost() + target.facts().value_cost, repeats(&log_weights));
         let chains = (0..options.chains).map(chain).collect();
         Self { proposal, chains, thin, warmup: options.warmup.unwrap_or(0), quality: None }
     }
@@ -221,8 +223,8 @@ fn resample(log_weights: &[f64], rng: &mut Rng) -> usize {
     (0..log_weights.len()).map(&mut keyed).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, index)| index)
 }
 
-/// The thinning that gives the most effective draws for the whole run's work.
-fn best_thinning(log_weights: &[f64], step_cost: f64, dimension: usize) -> usize {
+/// For each thinning, the expected number of kept draws for one effective draw.
+fn repeats(log_weights: &[f64]) -> impl Fn(usize) -> f64 {
     let largest = log_weights.iter().copied().fold(f64::MIN, f64::max);
     let mut weights: Vec<f64> = log_weights.iter().take(256).map(|weight| (weight - largest).exp()).collect();
     weights.sort_unstable_by(f64::total_cmp);
@@ -236,15 +238,11 @@ fn best_thinning(log_weights: &[f64], step_cost: f64, dimension: usize) -> usize
         }
         lighter += weight;
     }
-    let fixed = FIXED_COST + FIXED_COST_PER_COORDINATE * dimension as f64;
-    let cost_per_effective_draw = |thin: usize| {
-        let repeats = |stay: f64| (1.0 + stay.powi(thin as i32)) / (1.0 - stay.powi(thin as i32));
-        let typical: f64 = staying.iter().map(|&(mass, stay)| mass * repeats(stay)).sum();
+    move |thin| {
+        let typical: f64 = staying.iter().map(|&(mass, stay)| mass * autocorrelation_time(stay, thin)).sum();
         // The worst parameter's tail is where the heavy weights are.
-        (2.0 * typical - 1.0) * (fixed + thin as f64 * step_cost)
-    };
-    let costs = [1, 2, 3, 4, 6, 8, 12].map(|thin| (cost_per_effective_draw(thin), thin));
-    costs.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1, |(_, thin)| thin)
+        2.0 * typical - 1.0
+    }
 }
 
 impl<P: Proposal> Sampler for Independence<P> {

@@ -1,9 +1,12 @@
 //! The back ends, and the pieces that they are composed of.
 
 pub mod chains;
+pub mod cimh;
 pub mod fixed;
 pub mod independence;
+pub mod ladder;
 pub mod metropolis;
+pub mod nuts;
 pub mod sampler;
 pub mod settings;
 
@@ -21,7 +24,7 @@ pub type Builder = Box<dyn FnOnce(&Target, &Options, &mut Story) -> Result<Backe
 type Configure = fn(&mut Settings) -> Result<Builder, String>;
 
 /// Every name that a user may ask for.
-const SAMPLERS: &[(&str, Configure)] = &[];
+const SAMPLERS: &[(&str, Configure)] = &[("cimh", cimh::configure), ("nuts", nuts::configure)];
 
 macro_rules! backends {
     ($($variant:ident($sampler:ty),)+) => {
@@ -55,6 +58,8 @@ macro_rules! backends {
 
 backends! {
     Fixed(fixed::Fixed),
+    Ladder(independence::Independence<ladder::Copula>),
+    Nuts(nuts::Nuts),
 }
 
 /// Checks a request's name and settings.

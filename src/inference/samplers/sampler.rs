@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
+use crate::shared::facts::Facts;
 
 /// Rough nanoseconds of work a chain between two chances to save the run.
 pub const STAGE_COST: f64 = 1e8;
@@ -103,4 +104,23 @@ pub trait Sampler {
     }
 
     fn describe(&self) -> Description;
+}
+
+/// The thinning that gives the most effective draws for the whole run's work, given the rough nanoseconds of a step
+/// and, for each thinning, the number of kept draws for one effective draw.
+pub fn best_thinning(facts: &Facts, step_cost: f64, repeats: impl Fn(usize) -> f64) -> usize {
+    // A kept draw's share of compiling, diagnosing and writing.
+    let keeping_cost = 1500.0 + 70.0 * facts.dimension as f64;
+    // Short of this, a thousand draws a chain would not converge.
+    let is_enough = |thin: usize| repeats(thin) < 4.0;
+    let cost = |thin: usize| repeats(thin) * (keeping_cost + thin as f64 * step_cost);
+    let affordable = [1, 2, 3, 4, 6, 8, 12, 16].into_iter().filter(|&thin| thin as f64 * step_cost < 2e6);
+    let best = affordable.clone().filter(|&thin| is_enough(thin)).min_by(|&a, &b| cost(a).total_cmp(&cost(b)));
+    best.or(affordable.max()).unwrap_or(1)
+}
+
+/// Of every `thin`-th step of a chain whose autocorrelation falls by the factor `memory` each step.
+pub fn autocorrelation_time(memory: f64, thin: usize) -> f64 {
+    let correlation = memory.powi(thin as i32);
+    (1.0 + correlation) / (1.0 - correlation)
 }

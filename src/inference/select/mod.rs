@@ -1,1 +1,140 @@
-//! Chooses the sampler.
+//! Chooses the sampler: from what the user and the model say, and otherwise from the modes and a pilot.
+
+use serde::{Deserialize, Serialize};
+
+use crate::inference::optimize::Start;
+use crate::inference::options::Options;
+use crate::inference::samplers::fixed::Fixed;
+use crate::inference::samplers::independence::Independence;
+use crate::inference::samplers::nuts::{Nuts, NutsSettings};
+use crate::inference::samplers::sampler::Story;
+use crate::inference::samplers::{self, Backend, ladder};
+use crate::inference::target::Target;
+use crate::shared::density::Fault;
+use crate::shared::facts::{Facts, SamplerRequest};
+
+/// A density with jumps goes to `am` in up to this many dimensions, and to `ensemble` in more.
+const FEW_DIMENSIONS: usize = 10;
+
+#[derive(Serialize, Deserialize)]
+pub struct Choice {
+    pub name: String,
+    /// A clause.
+    pub reason: String,
+    pub backend: Backend,
+    /// The samplers to try in turn if this one's draws cannot be trusted.
+    pub fallbacks: Vec<String>,
+    /// How many modes of real mass are known.
+    pub modes: usize,
+}
+
+impl Choice {
+    fn new(name: &str, reason: impl Into<String>, backend: impl Into<Backend>) -> Self {
+        Self { name: name.into(), reason: reason.into(), backend: backend.into(), fallbacks: Vec::new(), modes: 0 }
+    }
+
+    fn build(plan: Plan, target: &Target, options: &Options, story: &mut Story) -> Result<Self, Fault> {
+        let backend = samplers::configure(&plan.request).map_err(Fault::Model)?(target, options, story)?;
+        Ok(Self { fallbacks: plan.fallbacks, ..Self::new(&plan.request.name, plan.reason, backend) })
+    }
+
+    /// The next sampler to try, now that this one has failed with `finding`.
+    pub fn fall_back(
+        &self,
+        finding: &str,
+        target: &Target,
+        options: &Options,
+        story: &mut Story,
+    ) -> Result<Option<Self>, Fault> {
+        let Some((next, rest)) = self.fallbacks.split_first() else { return Ok(None) };
+        let reason = format!("{} was tried first, but {finding}", self.name);
+        story.push(format!("Fell back on {next}: {reason}."));
+        let plan = Plan { fallbacks: rest.to_vec(), ..Plan::named(next, reason) };
+        Ok(Some(Self { modes: self.modes, ..Self::build(plan, target, options, story)? }))
+    }
+}
+
+/// A choice that needs no look at the density.
+pub struct Plan {
+    pub request: SamplerRequest,
+    reason: String,
+    fallbacks: Vec<String>,
+}
+
+impl Plan {
+    /// The first row of the selector's table that applies.
+    pub fn stated(facts: &Facts, options: &Options) -> Option<Self> {
+        let asked =
+            |request: &SamplerRequest, reason: &str| Self { request: request.clone(), ..Self::named("", reason) };
+        let without_gradients = if facts.dimension <= FEW_DIMENSIONS { "am" } else { "ensemble" };
+        Some(if let Some(request) = &options.sampler {
+            asked(request, "--sampler asks for it")
+        } else if let Some(request) = &facts.sampler {
+            asked(request, "the model's @sampler asks for it")
+        } else if facts.multimodal {
+            Self::named("tempering", "the model is marked @multimodal")
+        } else if facts.nonsmooth {
+            Self::named(without_gradients, "the model is marked @nonsmooth")
+        } else if let Some(place) = &facts.jump {
+            Self::named(without_gradients, format!("the density may jump at {place}")).or_nuts()
+        } else if facts.expensive {
+            Self::named("acimh", "the model is marked @expensive").or_nuts()
+        } else if facts.log_concave {
+            Self::named("mala", "the model is marked @log_concave").or_nuts()
+        } else {
+            return None;
+        })
+    }
+
+    fn named(name: &str, reason: impl Into<String>) -> Self {
+        let request = SamplerRequest { name: name.into(), settings: Vec::new() };
+        Self { request, reason: reason.into(), fallbacks: Vec::new() }
+    }
+
+    fn or_nuts(self) -> Self {
+        Self { fallbacks: vec!["nuts".into()], ..self }
+    }
+}
+
+pub fn choose(target: &Target, options: &Options, story: &mut Story) -> Result<Choice, Fault> {
+    let choice = if target.dimension() == 0 {
+        Choice::new("fixed_param", "the model has no parameters", Fixed { chains: options.chains })
+    } else if let Some(plan) = Plan::stated(target.facts(), options) {
+        Choice::build(plan, target, options, story)?
+    } else {
+        explore(target, options, story)?
+    };
+    story.push(format!("Chose {}: {}.", choice.name, choice.reason));
+    Ok(choice)
+}
+
+/// `cimh` where a pilot shows that it is safe, and `nuts` elsewhere.
+fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choice, Fault> {
+    let start = Start::find(target, options)?;
+    let modes = start.heavy_modes().len();
+    if start.modes.len() > 1 {
+        story.push(format!("Found {} modes, {modes} of them with real mass.", start.modes.len()));
+    }
+    // Chains that start in different modes agree only if they move between them.
+    let mut fallbacks = if modes > 1 { vec!["tempering".to_owned()] } else { Vec::new() };
+    let obstacle = if !Start::seeks_modes(target) {
+        format!("{} dimensions are too many for an independence proposal", target.dimension())
+    } else if start.is_irregular {
+        "the density has no smooth highest peak to fit a proposal to".to_owned()
+    } else if start.may_hide_modes {
+        "there may be more modes than were found".to_owned()
+    } else {
+        match ladder::climb(target, options, &start, story)? {
+            Some(climb) if climb.is_usable() => {
+                let fit = 100.0 * climb.quality.ess_fraction;
+                let reason = format!("a Gaussian copula fits the posterior (a pilot's draws were {fit:.0}% effective)");
+                let sampler = Independence::new(climb.proposal, &climb.pilot, target, options);
+                fallbacks.insert(0, "nuts".into());
+                return Ok(Choice { fallbacks, modes, ..Choice::new("cimh", reason, sampler) });
+            }
+            _ => "no independence proposal fitted the posterior well enough".to_owned(),
+        }
+    };
+    let sampler = Nuts::new(NutsSettings::default(), &start, target, options)?;
+    Ok(Choice { fallbacks, modes, ..Choice::new("nuts", obstacle, sampler) })
+}

@@ -45,6 +45,17 @@ dispatched! {
 }
 
 dispatched! {
+    pub fn sum[simd](values: &[f64]) -> f64 {
+        let wide = Lanes::<S, 4>::COUNT;
+        let (mut sums, mut chunks) = (Lanes::<S, 4>::splat(simd, 0.0), values.chunks_exact(wide));
+        for chunk in &mut chunks {
+            sums = sums + Lanes::<S, 4>::load(simd, chunk, wide);
+        }
+        sums.sum() + chunks.remainder().iter().sum::<f64>()
+    }
+}
+
+dispatched! {
     /// `y += factor x`, for slices of the same length.
     pub fn axpy[simd](factor: f64, x: &[f64], y: &mut [f64]) {
         combine(simd, Columns { data: x, height: x.len(), count: 1, weights: &[factor], step: 1 }, y, Finish::ADD);

@@ -1,0 +1,88 @@
+//! The linear map from the coordinates that trajectories move in, where the posterior is roughly standard normal.
+
+use nalgebra::DMatrix;
+use serde::{Deserialize, Serialize};
+
+use crate::shared::math::simd::{Strided, Update, product, transposed_matrix_vector, transposed_product};
+
+/// A move `white` changes the point by `scales * white + correction * white`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Metric {
+    pub scales: Vec<f64>,
+    pub correction: Correction,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Correction {
+    None,
+    /// `images` times the transpose of `directions`, which are orthonormal.
+    LowRank {
+        directions: DMatrix<f64>,
+        images: DMatrix<f64>,
+    },
+    Dense(DMatrix<f64>),
+}
+
+impl Metric {
+    pub fn diagonal(scales: Vec<f64>) -> Self {
+        Self { scales, correction: Correction::None }
+    }
+
+    pub fn dense(factor: DMatrix<f64>) -> Self {
+        Self { scales: vec![0.0; factor.nrows()], correction: Correction::Dense(factor) }
+    }
+
+    pub fn name(&self) -> String {
+        match &self.correction {
+            Correction::None => "diagonal".into(),
+            Correction::LowRank { directions, .. } => format!("rank-{}", directions.ncols()),
+            Correction::Dense(_) => "dense".into(),
+        }
+    }
+
+    /// Rough nanoseconds that it adds to a leapfrog step.
+    pub fn cost(&self) -> f64 {
+        match &self.correction {
+            Correction::None => 0.0,
+            Correction::LowRank { directions, .. } => products_cost(4, directions.len()),
+            Correction::Dense(factor) => products_cost(2, factor.len()),
+        }
+    }
+
+    /// Adds the correction's share of the point.
+    #[inline]
+    pub fn correct_point(&self, white: &[f64], point: &mut [f64], scratch: &mut [f64]) {
+        match &self.correction {
+            Correction::None => {}
+            Correction::LowRank { directions, images } => add_low_rank(images, directions, white, point, scratch),
+            Correction::Dense(factor) => add_product(factor, white, point),
+        }
+    }
+
+    /// Adds the correction's share of the gradient with respect to the white coordinates.
+    #[inline]
+    pub fn correct_force(&self, gradient: &[f64], force: &mut [f64], scratch: &mut [f64]) {
+        match &self.correction {
+            Correction::None => {}
+            Correction::LowRank { directions, images } => add_low_rank(directions, images, gradient, force, scratch),
+            Correction::Dense(factor) => {
+                transposed_product(factor.as_slice(), gradient, force, [force.len(), force.len(), 1], Update::Add);
+            }
+        }
+    }
+}
+
+/// Rough nanoseconds for some products of a vector with a matrix of this many entries.
+pub fn products_cost(count: usize, entries: usize) -> f64 {
+    count as f64 * (8.0 + 0.08 * entries as f64)
+}
+
+fn add_product(matrix: &DMatrix<f64>, vector: &[f64], sum: &mut [f64]) {
+    product(matrix.as_slice(), Strided::dense(vector, vector.len()), sum, [sum.len(), vector.len(), 1], Update::Add);
+}
+
+fn add_low_rank(left: &DMatrix<f64>, right: &DMatrix<f64>, vector: &[f64], sum: &mut [f64], scratch: &mut [f64]) {
+    let loadings = &mut scratch[..right.ncols()];
+    transposed_matrix_vector(right.as_slice(), vector, loadings);
+    add_product(left, loadings, sum);
+}

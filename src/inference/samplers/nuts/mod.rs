@@ -1,0 +1,233 @@
+//! The No-U-Turn sampler, with a metric and a step size that all chains learn together.
+
+mod estimate;
+mod leapfrog;
+mod metric;
+mod trajectory;
+mod warmup;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use self::metric::Metric;
+use self::trajectory::{Limits, Walker};
+use self::warmup::Warmup;
+use super::Builder;
+use super::sampler::{Description, Draws, Review, Sampler, Story};
+use super::settings::Settings;
+use crate::inference::diagnostics::{Problem, Summary};
+use crate::inference::optimize::Start;
+use crate::inference::options::Options;
+use crate::inference::target::Target;
+use crate::shared::density::{Fault, Rng};
+
+const STATISTICS: [&str; 6] = ["accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"];
+/// After divergences, the target acceptance rate rises to the next of these.
+const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.92, 0.98];
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct NutsSettings {
+    acceptance: f64,
+    max_depth: u32,
+    halvings: u32,
+    thin: Option<usize>,
+}
+
+impl Default for NutsSettings {
+    fn default() -> Self {
+        Self { acceptance: 0.8, max_depth: 10, halvings: 8, thin: None }
+    }
+}
+
+pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
+    let default = NutsSettings::default();
+    let settings = NutsSettings {
+        acceptance: settings.number("acceptance", 0.3..=0.999)?.unwrap_or(default.acceptance),
+        max_depth: settings.number("max_depth", 1..=15)?.unwrap_or(default.max_depth),
+        halvings: settings.number("halvings", 0..=12)?.unwrap_or(default.halvings),
+        thin: settings.number("thin", 1..=1_000_000)?,
+    };
+    Ok(Box::new(move |target, options, _| {
+        Ok(Nuts::new(settings, &Start::find(target, options)?, target, options)?.into())
+    }))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Chain {
+    point: Vec<f64>,
+    rng: Rng,
+    step_size: f64,
+    tally: Tally,
+}
+
+/// Counts over the transitions since warm-up, kept or not.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Tally {
+    transitions: usize,
+    divergences: usize,
+    cut_short: usize,
+    leapfrogs: u64,
+    acceptance: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Nuts {
+    settings: NutsSettings,
+    chains: Vec<Chain>,
+    metric: Metric,
+    has_laplace_metric: bool,
+    /// Each coordinate's scale, as last estimated.
+    scales: Vec<f64>,
+    /// The rate that the step size is tuned for.
+    acceptance: f64,
+    /// The mean number of gradients in a transition.
+    leapfrogs: f64,
+    thin: usize,
+    warmup: Option<Warmup>,
+    warmup_transitions: usize,
+}
+
+impl Nuts {
+    pub fn new(settings: NutsSettings, start: &Start, target: &Target, options: &Options) -> Result<Self, Fault> {
+        let points = start.points(target, options, options.chains)?.into_iter().enumerate();
+        let chain =
+            |(index, point)| Chain { point, rng: options.rng("nuts", index), step_size: 0.5, tally: Tally::default() };
+        let mode = start.modes.first();
+        Ok(Self {
+            settings,
+            chains: points.map(chain).collect(),
+            metric: mode.map_or_else(
+                || Metric::diagonal(start.deviations()),
+                |mode| Metric::dense(mode.laplace.factor.clone()),
+            ),
+            has_laplace_metric: mode.is_some() && !start.is_irregular,
+            scales: start.deviations(),
+            acceptance: settings.acceptance,
+            leapfrogs: 15.0,
+            thin: settings.thin.unwrap_or(1),
+            warmup: (options.warmup != Some(0)).then(|| Warmup::new(options.chains, options.warmup)),
+            warmup_transitions: 0,
+        })
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { step_size: self.chains[0].step_size, depth: self.settings.max_depth, halvings: self.settings.halvings }
+    }
+
+    /// Rough nanoseconds for a leapfrog step under a diagonal metric.
+    fn plain_step_cost(target: &Target) -> f64 {
+        target.facts().gradient_cost + 40.0 + 0.8 * target.dimension() as f64
+    }
+
+    fn transition_cost(&self, target: &Target) -> f64 {
+        self.leapfrogs * (Self::plain_step_cost(target) + self.metric.cost()) + 3.0 * target.dimension() as f64
+    }
+
+    fn total(&self, count: impl Fn(&Tally) -> f64) -> f64 {
+        self.chains.iter().map(|chain| count(&chain.tally)).sum()
+    }
+
+    fn retune(&mut self, transitions: usize) {
+        self.warmup = Some(Warmup::resumed(self.chains.len(), transitions));
+        self.chains.iter_mut().for_each(|chain| chain.tally = Tally::default());
+    }
+}
+
+impl Sampler for Nuts {
+    fn statistic_names(&self) -> &'static [&'static str] {
+        &STATISTICS
+    }
+
+    fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
+        let Some(mut warmup) = self.warmup.take() else { return Ok(true) };
+        if !warmup.advance(self, target, story)? {
+            self.warmup = Some(warmup);
+            return Ok(false);
+        }
+        story.push(format!(
+            "Warmed up for {} transitions a chain, to a {} metric and {:.1} gradients a transition; keeping one in {}.",
+            self.warmup_transitions,
+            self.metric.name(),
+            self.leapfrogs,
+            self.thin
+        ));
+        Ok(true)
+    }
+
+    fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
+        let (limits, thin, metric) = (self.limits(), self.thin, &self.metric);
+        let draw = |chain: &mut Chain| {
+            let (mut probe, tally) = (target.probe(), &mut chain.tally);
+            let mut walker = Walker::new(metric, &chain.point, limits, &mut probe, &mut chain.rng)?;
+            let mut draws = Draws::with_capacity(count, target.dimension(), STATISTICS.len());
+            for _ in 0..count {
+                let (mut last, mut diverged) = (Default::default(), false);
+                for _ in 0..thin {
+                    last = walker.advance()?;
+                    diverged |= last.diverged;
+                    tally.transitions += 1;
+                    tally.divergences += usize::from(last.diverged);
+                    tally.cut_short += usize::from(last.was_cut_short);
+                    tally.leapfrogs += u64::from(last.gradients);
+                    tally.acceptance += last.acceptance;
+                }
+                let (depth, gradients) = (last.depth.into(), last.gradients.into());
+                let statistics = [last.acceptance, limits.step_size, depth, gradients, diverged.into(), last.energy];
+                draws.push(walker.point(), walker.log_density(), &statistics);
+            }
+            chain.point.copy_from_slice(walker.point());
+            Ok(draws)
+        };
+        let draws = self.chains.par_iter_mut().map(draw).collect();
+        self.leapfrogs = self.total(|tally| tally.leapfrogs as f64) / self.total(|tally| tally.transitions as f64);
+        draws
+    }
+
+    fn draw_cost(&self, target: &Target) -> f64 {
+        self.thin as f64 * self.transition_cost(target)
+    }
+
+    fn thin_more(&mut self, factor: usize) -> bool {
+        if self.settings.thin.is_some() {
+            return false;
+        }
+        self.thin *= factor;
+        self.retune((100 * self.thin).min(1000));
+        true
+    }
+
+    fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
+        let divergences = self.total(|tally| tally.divergences as f64);
+        if divergences == 0.0 {
+            return Review::Pass;
+        }
+        let finding = format!("{divergences} of {} transitions diverged", self.total(|tally| tally.transitions as f64));
+        if let Some(&cautious) = CAUTIOUS_ACCEPTANCES.iter().find(|&&cautious| cautious > self.acceptance) {
+            self.acceptance = cautious;
+            self.retune(100);
+            return Review::Retry(format!("{finding}, so the steps are made smaller"));
+        }
+        Review::Fail(Problem {
+            finding,
+            parameters: Vec::new(),
+            cause: "The posterior has a funnel or a cliff that even the smallest steps cannot follow.".into(),
+            advice: "Give scale parameters priors that keep them from zero, or mark a jump with @nonsmooth.".into(),
+        })
+    }
+
+    fn describe(&self) -> Description {
+        let transitions = self.total(|tally| tally.transitions as f64);
+        Description::default()
+            .setting("acceptance", self.acceptance)
+            .setting("max_depth", self.settings.max_depth)
+            .setting("halvings", self.settings.halvings)
+            .setting("thin", self.thin)
+            .setting("warmup", self.warmup_transitions)
+            .finding("metric", self.metric.name())
+            .finding("step_size", self.chains[0].step_size)
+            .finding("acceptance", self.total(|tally| tally.acceptance) / transitions)
+            .finding("gradients_per_transition", self.leapfrogs)
+            .finding("divergences", self.total(|tally| tally.divergences as f64) as u64)
+            .finding("at_max_depth", self.total(|tally| tally.cut_short as f64) as u64)
+    }
+}

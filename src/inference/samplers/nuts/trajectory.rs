@@ -1,0 +1,238 @@
+//! One transition of the multinomial No-U-Turn sampler (Hoffman and Gelman 2014; Betancourt 2017).
+//!
+//! A step whose energy jumps is taken again in 2, 4, 8, ... smaller ones, as in WALNUTS (Bou-Rabee, Carpenter, Kleppe
+//! and Liu 2025). The trajectory goes on only if the way back would be split alike, which keeps the sampler exact.
+
+use rand::RngExt;
+
+use super::leapfrog::{Integrator, State};
+use super::metric::Metric;
+use crate::inference::target::Probe;
+use crate::shared::density::{Fault, Rng};
+
+/// A step is split when the energy along it varies by more than this.
+const ENERGY_TOLERANCE: f64 = 2.0;
+/// The same limit when steps may not be split.
+const DIVERGENCE: f64 = 1000.0;
+/// The first states of the pool are scratch for split steps.
+const SCRATCH: [usize; 2] = [0, 1];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub step_size: f64,
+    /// At most 15, so that the states in use fit a 64-bit mask.
+    pub depth: u32,
+    /// How many times a step may be halved.
+    pub halvings: u32,
+}
+
+/// What happened in a transition.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Transition {
+    /// The mean over the steps, in which one that had to be split counts as zero.
+    pub acceptance: f64,
+    pub depth: u32,
+    pub gradients: u32,
+    /// Even the smallest steps could not follow the density.
+    pub diverged: bool,
+    /// It ended at the depth limit, before turning.
+    pub was_cut_short: bool,
+    pub energy: f64,
+}
+
+/// A stretch of trajectory, as indices into the pool, in the order of building.
+#[derive(Clone, Copy)]
+struct Tree {
+    first: usize,
+    last: usize,
+    chosen: usize,
+    weight: f64,
+}
+
+impl Tree {
+    fn mask(&self) -> u64 {
+        1 << self.first | 1 << self.last | 1 << self.chosen
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Passage {
+    Smooth,
+    Rough,
+    /// It was smooth up to a point that the model rejects.
+    Blocked,
+}
+
+/// A chain on the move. It allocates only when a trajectory is deeper than any before.
+pub struct Walker<'w, 't, 'a> {
+    integrator: Integrator<'w>,
+    probe: &'w mut Probe<'t, 'a>,
+    rng: &'w mut Rng,
+    pool: Vec<State>,
+    current: usize,
+    pub limits: Limits,
+    transition: Transition,
+    steps: u32,
+    start_energy: f64,
+}
+
+impl<'w, 't, 'a> Walker<'w, 't, 'a> {
+    pub fn new(
+        metric: &'w Metric,
+        point: &[f64],
+        limits: Limits,
+        probe: &'w mut Probe<'t, 'a>,
+        rng: &'w mut Rng,
+    ) -> Result<Self, Fault> {
+        let mut integrator = Integrator::new(metric, point);
+        let pool = vec![integrator.resting(probe)?; SCRATCH.len() + 2];
+        let (current, transition) = (SCRATCH.len(), Transition::default());
+        Ok(Self { integrator, probe, rng, pool, current, limits, transition, steps: 0, start_energy: 0.0 })
+    }
+
+    pub fn point(&self) -> &[f64] {
+        self.integrator.origin()
+    }
+
+    pub fn log_density(&self) -> f64 {
+        self.pool[self.current].log_density
+    }
+
+    /// Evaluates the gradient at the current point again.
+    pub fn gradient(&mut self) -> Result<&[f64], Fault> {
+        self.integrator.resting(self.probe)?;
+        Ok(self.integrator.gradient())
+    }
+
+    /// Halves or doubles the step size until a single step is just accurate enough.
+    pub fn find_step_size(&mut self) -> Result<(), Fault> {
+        self.integrator.refresh_momentum(&mut self.pool[self.current], self.rng);
+        let mut last_was_accurate = None;
+        for _ in 0..100 {
+            self.leap(self.current, SCRATCH[0], self.limits.step_size)?;
+            let is_accurate = (self.pool[SCRATCH[0]].energy - self.pool[self.current].energy).abs() < 0.5;
+            let has_crossed = last_was_accurate.replace(is_accurate) == Some(!is_accurate);
+            if !(has_crossed && is_accurate) {
+                self.limits.step_size *= if is_accurate { 2.0 } else { 0.5 };
+            }
+            if has_crossed {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn advance(&mut self) -> Result<Transition, Fault> {
+        let start = self.current;
+        self.integrator.refresh_momentum(&mut self.pool[start], self.rng);
+        (self.transition, self.steps, self.start_energy) = (Transition::default(), 0, self.pool[start].energy);
+        let mut whole = Tree { first: start, last: start, chosen: start, weight: 1.0 };
+        let (reversals, mut size) = (self.rng.random::<u32>(), self.limits.step_size);
+        for depth in 0..self.limits.depth {
+            if reversals >> depth & 1 == 1 {
+                (whole.first, whole.last, size) = (whole.last, whole.first, -size);
+            }
+            let Some(more) = self.grow(depth, whole.last, size, whole.mask())? else { break };
+            self.transition.depth += 1;
+            if more.weight >= whole.weight || self.rng.random::<f64>() * whole.weight < more.weight {
+                whole.chosen = more.chosen;
+            }
+            if self.has_turned(&whole, &more, size) {
+                break;
+            }
+            (whole.last, whole.weight) = (more.last, whole.weight + more.weight);
+            self.transition.was_cut_short = depth + 1 == self.limits.depth;
+        }
+        self.current = whole.chosen;
+        self.integrator.move_origin(&mut self.pool[self.current]);
+        let acceptance = if self.steps > 0 { self.transition.acceptance / f64::from(self.steps) } else { 0.5 };
+        Ok(Transition { acceptance, energy: self.pool[self.current].energy, ..self.transition })
+    }
+
+    /// Two to the `depth` further states, unless they turn or break off. States in `reserved` are left alone.
+    fn grow(&mut self, depth: u32, from: usize, size: f64, reserved: u64) -> Result<Option<Tree>, Fault> {
+        if depth == 0 {
+            return self.leaf(from, size, reserved);
+        }
+        let Some(near) = self.grow(depth - 1, from, size, reserved)? else { return Ok(None) };
+        let Some(far) = self.grow(depth - 1, near.last, size, reserved | near.mask())? else { return Ok(None) };
+        if self.has_turned(&near, &far, size) {
+            return Ok(None);
+        }
+        let weight = near.weight + far.weight;
+        let chosen = if self.rng.random::<f64>() * weight < far.weight { far.chosen } else { near.chosen };
+        Ok(Some(Tree { first: near.first, last: far.last, chosen, weight }))
+    }
+
+    /// Also looks across the join, which catches a trajectory that has come full circle.
+    fn has_turned(&self, near: &Tree, far: &Tree, size: f64) -> bool {
+        let turned = |first: usize, last: usize| self.integrator.has_turned(&self.pool[first], &self.pool[last], size);
+        turned(near.first, far.last)
+            || (far.first != far.last && (turned(near.first, far.first) || turned(near.last, far.last)))
+    }
+
+    fn leaf(&mut self, from: usize, size: f64, reserved: u64) -> Result<Option<Tree>, Fault> {
+        let to = (reserved | 1 << SCRATCH[0] | 1 << SCRATCH[1]).trailing_ones() as usize;
+        if to == self.pool.len() {
+            self.pool.push(self.pool[from].clone());
+        }
+        self.leap(from, to, size)?;
+        self.steps += 1;
+        let tolerance = if self.limits.halvings == 0 { DIVERGENCE } else { ENERGY_TOLERANCE };
+        let is_smooth = (self.pool[to].energy - self.pool[from].energy).abs() <= tolerance;
+        if !is_smooth && !self.split(from, to, size)? {
+            return Ok(None);
+        }
+        let weight = (self.start_energy - self.pool[to].energy).min(600.0).exp();
+        self.transition.acceptance += if is_smooth { weight.min(1.0) } else { 0.0 };
+        Ok(Some(Tree { first: to, last: to, chosen: to, weight }))
+    }
+
+    /// Retakes a step in ever smaller parts, and says whether the trajectory may go on from its end.
+    #[cold]
+    fn split(&mut self, from: usize, to: usize, size: f64) -> Result<bool, Fault> {
+        let mut passage = Passage::Rough;
+        for halvings in 1..=self.limits.halvings {
+            passage = self.traverse(from, to, size, halvings)?;
+            if passage == Passage::Smooth {
+                for fewer in 0..halvings {
+                    if self.traverse(to, SCRATCH[1], -size, fewer)? == Passage::Smooth {
+                        return Ok(false);
+                    }
+                }
+                return Ok(true);
+            }
+        }
+        // A wall says nothing about the step size, and ending the trajectory there biases nothing.
+        self.steps -= u32::from(passage == Passage::Blocked);
+        self.transition.diverged = passage == Passage::Rough;
+        Ok(false)
+    }
+
+    fn traverse(&mut self, mut from: usize, to: usize, size: f64, halvings: u32) -> Result<Passage, Fault> {
+        let parts = 1 << halvings;
+        let (mut lowest, mut highest) = (self.pool[from].energy, self.pool[from].energy);
+        for remaining in (0..parts).rev() {
+            let next = if remaining % 2 == 0 { to } else { SCRATCH[0] };
+            self.leap(from, next, size / f64::from(parts))?;
+            let State { energy, log_density, .. } = self.pool[next];
+            if log_density == f64::NEG_INFINITY {
+                // A first part that ends there may have been flung out by a huge force.
+                let was_flung = remaining + 1 == parts && self.pool[from].impulse(size / f64::from(parts)) > 1.0;
+                return Ok(if was_flung { Passage::Rough } else { Passage::Blocked });
+            }
+            (lowest, highest, from) = (lowest.min(energy), highest.max(energy), next);
+            if energy.is_nan() || highest - lowest > ENERGY_TOLERANCE {
+                return Ok(Passage::Rough);
+            }
+        }
+        Ok(Passage::Smooth)
+    }
+
+    #[inline]
+    fn leap(&mut self, from: usize, to: usize, size: f64) -> Result<(), Fault> {
+        self.transition.gradients += 1;
+        let [from, to] = self.pool.get_disjoint_mut([from, to]).expect("a step joins two states of the pool");
+        self.integrator.step(self.probe, from, to, size)
+    }
+}

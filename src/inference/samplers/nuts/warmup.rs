@@ -1,0 +1,253 @@
+//! Warm-up in growing windows. After each, the chains pool what they have seen; it ends once nothing more is learned.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::estimate::Sample;
+use super::trajectory::{Limits, Walker};
+use super::{Chain, Nuts};
+use crate::inference::samplers::sampler::{STAGE_COST, Story, autocorrelation_time, best_thinning};
+use crate::inference::target::Target;
+use crate::shared::density::Fault;
+
+const FIRST_WINDOW: usize = 8;
+/// Transitions a chain in the last window, which tunes only the step size.
+const LAST_WINDOW: usize = 16;
+/// Transitions a chain before which warm-up never ends, and after which it always does.
+const LEAST_TRANSITIONS: usize = 60;
+const MOST_TRANSITIONS: usize = 1000;
+/// In the first windows the metric is poor, so trajectories are kept short and their steps are not split.
+const EARLY_WINDOWS: usize = 3;
+/// Effective draws of the slowest coordinate that the metric should rest on.
+const ENOUGH_DRAWS: f64 = 30.0;
+
+/// What one chain saw in one window.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Trace {
+    points: Vec<f64>,
+    gradients: Vec<f64>,
+    log_densities: Vec<f64>,
+    leapfrogs: u64,
+    /// The sum of the log step sizes, each weighted by its transition's number.
+    log_step_sizes: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Warmup {
+    /// Windows finished.
+    windows: usize,
+    /// Of the window under way.
+    length: usize,
+    is_last: bool,
+    current: Vec<Trace>,
+    previous: Vec<Trace>,
+    /// The value of `Nuts::warmup_transitions` at which to stop, if the user set one.
+    end: Option<usize>,
+}
+
+impl Warmup {
+    pub fn new(chains: usize, end: Option<usize>) -> Self {
+        let traces = vec![Trace::default(); chains];
+        let length = end.map_or(FIRST_WINDOW, |end| end.min(FIRST_WINDOW));
+        Self { windows: 0, length, is_last: end == Some(length), current: traces.clone(), previous: traces, end }
+    }
+
+    /// Takes up tuning again, with a window of this length.
+    pub fn resumed(chains: usize, length: usize) -> Self {
+        Self { windows: EARLY_WINDOWS + 1, length, ..Self::new(chains, None) }
+    }
+
+    /// Does a stage's work, and says whether warm-up is over.
+    pub fn advance(&mut self, nuts: &mut Nuts, target: &Target, story: &mut Story) -> Result<bool, Fault> {
+        let done = self.current[0].log_densities.len();
+        let count = (self.length - done).min((STAGE_COST / nuts.transition_cost(target)) as usize + 1);
+        let mut limits = nuts.limits();
+        if self.windows < EARLY_WINDOWS {
+            (limits.depth, limits.halvings) = (limits.depth.min(4 + self.windows as u32), 0);
+        }
+        let plan = Plan { limits, count, acceptance: nuts.acceptance, is_early: self.windows < EARLY_WINDOWS };
+        let chains = nuts.chains.par_iter_mut().zip(&mut self.current);
+        chains.try_for_each(|(chain, trace)| plan.run(chain, trace, &nuts.metric, target))?;
+        nuts.warmup_transitions += count;
+        if done + count < self.length {
+            return Ok(false);
+        }
+        let finished = self.is_last;
+        self.end_window(nuts, target, story);
+        Ok(finished)
+    }
+
+    fn end_window(&mut self, nuts: &mut Nuts, target: &Target, story: &mut Story) {
+        let leapfrogs_before = nuts.leapfrogs;
+        let leapfrogs = self.current.iter().map(|trace| trace.leapfrogs).sum::<u64>() as f64;
+        nuts.leapfrogs = leapfrogs / (self.length * self.current.len()) as f64;
+        if self.windows >= EARLY_WINDOWS {
+            self.rescue_trapped_chains(nuts, story);
+            self.pool_step_sizes(nuts);
+        }
+        let memory = self.memory(target.dimension());
+        if self.is_last {
+            let repeats = |thin: usize| autocorrelation_time(memory, thin);
+            let thin = best_thinning(target.facts(), nuts.transition_cost(target), repeats);
+            nuts.thin = nuts.settings.thin.unwrap_or(thin.max(nuts.thin));
+            return;
+        }
+        let draws = self.learn_metric(nuts, target, leapfrogs);
+        // Long trajectories mean that a better metric would repay a longer search.
+        let is_settled = nuts.warmup_transitions as f64 >= (LEAST_TRANSITIONS as f64).max(6.0 * nuts.leapfrogs)
+            && self.windows >= EARLY_WINDOWS
+            && nuts.leapfrogs > 0.7 * leapfrogs_before
+            && draws as f64 / autocorrelation_time(memory, 1) >= ENOUGH_DRAWS
+            && !self.is_drifting();
+        let longer = self.length * 3 / 2;
+        (self.is_last, self.length) = match self.end.map(|end| end - nuts.warmup_transitions) {
+            Some(left) if left <= 4 * LAST_WINDOW => (true, left),
+            Some(left) => {
+                (false, if left < 2 * longer { left - 2 * LAST_WINDOW } else { longer.min(left - LAST_WINDOW) })
+            }
+            None if is_settled || nuts.warmup_transitions + longer > MOST_TRANSITIONS => {
+                (true, LAST_WINDOW.max(nuts.warmup_transitions / 8))
+            }
+            None => (false, longer),
+        };
+        self.windows += 1;
+        self.previous = std::mem::replace(&mut self.current, vec![Trace::default(); nuts.chains.len()]);
+    }
+
+    /// The last two windows, except at first, when the earlier one is still on its way to the mass.
+    fn recent(&self) -> impl Iterator<Item = &Trace> {
+        self.current.iter().chain(self.previous.iter().filter(|_| self.windows >= 2))
+    }
+
+    /// Returns the number of draws that it used.
+    fn learn_metric(&self, nuts: &mut Nuts, target: &Target, leapfrogs: f64) -> usize {
+        let draws = self.recent().map(|trace| trace.log_densities.len()).sum();
+        // A Laplace fit knows every direction, which few draws cannot.
+        if nuts.has_laplace_metric && draws < 3 * target.dimension() {
+            return draws;
+        }
+        let sample = sample(self.recent(), &nuts.scales);
+        let step_cost = Nuts::plain_step_cost(target);
+        let knew_all = std::mem::take(&mut nuts.has_laplace_metric);
+        nuts.metric = if self.windows + 1 < EARLY_WINDOWS && !knew_all {
+            super::Metric::diagonal(sample.scales.clone())
+        } else {
+            let budget = if knew_all { 1e7 } else { 0.3 * leapfrogs * step_cost };
+            sample.metric(step_cost, budget, &mut nuts.chains[0].rng)
+        };
+        nuts.scales = sample.scales;
+        draws
+    }
+
+    fn pool_step_sizes(&self, nuts: &mut Nuts) {
+        let weights = (self.length * (self.length + 1) / 2 * self.current.len()) as f64;
+        let step_size = (self.current.iter().map(|trace| trace.log_step_sizes).sum::<f64>() / weights).exp();
+        nuts.chains.iter_mut().for_each(|chain| chain.step_size = step_size);
+    }
+
+    /// Moves each chain that sits in a region of no mass to where the best one is.
+    fn rescue_trapped_chains(&mut self, nuts: &mut Nuts, story: &mut Story) {
+        let heights: Vec<f64> = self.current.iter().map(|trace| mean(&trace.log_densities)).collect();
+        let best = (0..heights.len()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
+        let margin = 15.0 + 0.25 * nuts.scales.len() as f64;
+        for chain in (0..heights.len()).filter(|&chain| heights[chain] < heights[best] - margin) {
+            let log_mass = |chain: usize| {
+                let scales = sample([&self.current[chain]].into_iter(), &nuts.scales).scales;
+                heights[chain] + scales.iter().map(|scale| scale.ln()).sum::<f64>()
+            };
+            let deficit = log_mass(best) - log_mass(chain);
+            if deficit > margin {
+                nuts.chains[chain].point = nuts.chains[best].point.clone();
+                (self.current[chain], self.previous[chain]) = (self.current[best].clone(), self.previous[best].clone());
+                story.push(format!(
+                    "Moved chain {} in warm-up: its region has about exp(-{deficit:.0}) of the mass of chain {}'s.",
+                    chain + 1,
+                    best + 1
+                ));
+            }
+        }
+    }
+
+    /// Whether the chains are still climbing or falling.
+    fn is_drifting(&self) -> bool {
+        let pooled = |traces: &[Trace]| traces.iter().flat_map(|trace| &trace.log_densities).copied().collect();
+        let (now, before): (Vec<f64>, Vec<f64>) = (pooled(&self.current), pooled(&self.previous));
+        let level = mean(&now);
+        let variance = now.iter().map(|value| (value - level).powi(2)).sum::<f64>() / now.len() as f64;
+        (level - mean(&before)).powi(2) > 0.6 * variance
+    }
+
+    /// The autocorrelation over one transition of the slowest coordinate, judged from lags of up to eight.
+    fn memory(&self, dimension: usize) -> f64 {
+        let rows = || self.recent().flat_map(|trace| trace.points.chunks_exact(dimension));
+        let count = rows().count() as f64;
+        let (mut means, mut variances) = (vec![0.0; dimension], vec![0.0; dimension]);
+        rows().for_each(|row| crate::shared::math::simd::axpy(1.0 / count, row, &mut means));
+        rows().for_each(|row| add_squared_differences(row, &means, 1.0 / count, &mut variances));
+        // The largest of many noisy correlations is too large by about this much.
+        let noise = (2.0 * (dimension as f64 + 1.0).ln() / count).sqrt();
+        let at_lag = |lag: usize| {
+            let (mut jumps, mut pairs) = (vec![0.0; dimension], 0.0);
+            for trace in self.recent() {
+                let rows = trace.points.chunks_exact(dimension);
+                for (earlier, later) in rows.clone().zip(rows.skip(lag)) {
+                    add_squared_differences(earlier, later, 0.5, &mut jumps);
+                    pairs += 1.0;
+                }
+            }
+            let least =
+                jumps.iter().zip(&variances).map(|(jump, variance)| jump / pairs / variance).fold(1.0, f64::min);
+            let correlation = 1.0 - least / (1.0 - 1.3 * noise).max(0.3);
+            if correlation > 0.15 { correlation.powf(1.0 / lag as f64) } else { 0.0 }
+        };
+        // Even at its best, NUTS remembers the size of its last draw, which limits the tail ESS.
+        [1, 2, 4, 8].into_iter().map(at_lag).fold(0.25, f64::max).min(0.999)
+    }
+}
+
+fn add_squared_differences(a: &[f64], b: &[f64], weight: f64, sums: &mut [f64]) {
+    sums.iter_mut().zip(a).zip(b).for_each(|((sum, a), b)| *sum += weight * (a - b) * (a - b));
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn sample<'a>(traces: impl Iterator<Item = &'a Trace>, fallback: &[f64]) -> Sample {
+    let (points, gradients): (Vec<_>, Vec<_>) = traces.map(|trace| (&trace.points[..], &trace.gradients[..])).unzip();
+    Sample::new(points.concat(), gradients.concat(), fallback)
+}
+
+/// A chain's share of a stage.
+struct Plan {
+    limits: Limits,
+    count: usize,
+    acceptance: f64,
+    is_early: bool,
+}
+
+impl Plan {
+    fn run(&self, chain: &mut Chain, trace: &mut Trace, metric: &super::Metric, target: &Target) -> Result<(), Fault> {
+        let (mut probe, limits) = (target.probe(), Limits { step_size: chain.step_size, ..self.limits });
+        let mut walker = Walker::new(metric, &chain.point, limits, &mut probe, &mut chain.rng)?;
+        if self.is_early && trace.log_densities.is_empty() {
+            walker.find_step_size()?;
+        }
+        for _ in 0..self.count {
+            let transition = walker.advance()?;
+            trace.points.extend_from_slice(walker.point());
+            trace.gradients.extend_from_slice(walker.gradient()?);
+            trace.log_densities.push(walker.log_density());
+            trace.leapfrogs += u64::from(transition.gradients);
+            // Robbins-Monro, on a scale that makes the gain the same for any target.
+            let number = trace.log_densities.len() as f64;
+            let gain = if self.is_early { 0.3 } else { 0.4 / (number + 2.0).powf(0.7) };
+            let error = (transition.acceptance - self.acceptance) / (1.0 - self.acceptance);
+            walker.limits.step_size = (walker.limits.step_size * (gain * error).max(-1.0).exp()).clamp(1e-100, 1e100);
+            trace.log_step_sizes += number * walker.limits.step_size.ln();
+        }
+        chain.point.copy_from_slice(walker.point());
+        chain.step_size = walker.limits.step_size;
+        Ok(())
+    }
+}
