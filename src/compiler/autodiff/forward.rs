@@ -65,7 +65,7 @@ impl<'a> Differentiator<'a> {
             let region =
                 Region { last_writes: Some(&last_writes), position: position + usize::from(!has_blocks), depth };
             if has_blocks && self.is_active(statement) && self.can_fuse(statement, region) {
-                Copier::nest(self, Self::copier, statement, |this, inner| this.fused(inner, |_| {}));
+                Copier::nest(self, Self::copier, statement, |this, inner| this.fused(inner, (|_| {}) as fn(&mut Self)));
             } else {
                 self.forward(statement, region, place);
                 self.open_adjoint(statement);
