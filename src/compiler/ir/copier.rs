@@ -42,6 +42,15 @@ impl<'a> Copier<'a> {
         std::mem::take(&mut copier(&mut pass).new).finish()
     }
 
+    /// Copies the functions as they are, for a pass that only rewrites `main`.
+    pub fn functions(&mut self) {
+        for (number, body) in self.old.functions.iter().enumerate() {
+            self.new.begin_function(Function(number as u32));
+            self.block(body);
+            self.new.end();
+        }
+    }
+
     /// The latest copy of an old value.
     pub fn value(&mut self, old: Value) -> Value {
         match self.old.as_number(old) {

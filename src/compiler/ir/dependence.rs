@@ -15,12 +15,17 @@ pub struct Dependence {
 impl Dependence {
     /// All that can differ from one run to the next, through data flow or control flow.
     pub fn varying(program: &Program) -> Self {
-        Self::solve(program, false)
+        Self::solve(program, false, |storage| matches!(storage, Storage::Input(_) | Storage::Output(_)))
+    }
+
+    /// The same, with all that passes through a shared buffer. The rest can be worked out from `main` alone.
+    pub fn varying_or_shared(program: &Program) -> Self {
+        Self::solve(program, false, |storage| !matches!(storage, Storage::Constant(_) | Storage::Local))
     }
 
     /// The reals whose derivative need not be zero.
     pub fn active(program: &Program) -> Self {
-        Self::solve(program, true)
+        Self::solve(program, true, |storage| matches!(storage, Storage::Input(_)))
     }
 
     pub fn value(&self, value: Value) -> bool {
@@ -43,15 +48,10 @@ impl Dependence {
         depends
     }
 
-    fn solve(program: &Program, smooth: bool) -> Self {
-        let is_argument = |info: &BufferInfo| match info.storage {
-            Storage::Input(_) => true,
-            Storage::Output(_) => !smooth,
-            _ => false,
-        };
+    fn solve(program: &Program, smooth: bool, is_source: fn(&Storage) -> bool) -> Self {
         let mut this = Self {
             values: vec![false; program.values.len()],
-            buffers: program.buffers.iter().map(is_argument).collect(),
+            buffers: program.buffers.iter().map(|info| is_source(&info.storage)).collect(),
             functions: vec![false; program.functions.len()],
             smooth,
             changed: true,

@@ -1,10 +1,16 @@
 //! Rewrites of the IR that keep its meaning and make it faster.
 
+mod implied_checks;
+mod precompute;
 mod prune;
+mod rows;
 mod simplify;
 mod strip_mine;
 
+use self::implied_checks::drop_implied_checks;
+use self::precompute::precompute;
 use self::prune::prune;
+use self::rows::regroup_rows;
 use self::simplify::simplify;
 use self::strip_mine::strip_mine;
 use super::ir::{Buffer, Numbers, Program, verify};
@@ -13,8 +19,12 @@ use super::ir::{Buffer, Numbers, Program, verify};
 pub type Evaluate<'a> = &'a dyn Fn(&Program, &[Buffer]) -> Option<Vec<Numbers>>;
 
 /// The passes that come before differentiation.
-pub fn optimize(program: &Program, _evaluate: Evaluate) -> Program {
-    tidy(&tidy(program, &[]), &[])
+pub fn optimize(program: &Program, evaluate: Evaluate) -> Program {
+    let program = tidy(program, &[]);
+    // What fails on the data alone is left to fail when it runs, where it is explained.
+    let Ok(precomputed) = precompute(&program, evaluate) else { return program };
+    let program = prune(drop_implied_checks(tidy(precomputed.as_ref().unwrap_or(&program), &[])), &[]);
+    regroup_rows(&program).map_or(program, |regrouped| tidy(&regrouped, &[]))
 }
 
 /// The passes that come after differentiation. The shared buffers in `keep` count as results.
