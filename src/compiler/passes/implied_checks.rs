@@ -59,7 +59,9 @@ fn spread(op: Op, of: impl Fn(Value) -> Spoiled) -> Spoiled {
         Op::Derive { value, .. } | Op::Unary(Unary::Detach, value) => of(value),
         Op::Binary(Binary::Add, a, b) => of(a).or(of(b)),
         Op::Binary(Binary::Subtract | Binary::Multiply, a, b) => of_either_sign(of(a).or(of(b))),
-        Op::Unary(Unary::Negate | Unary::Sqrt, a) | Op::Binary(Binary::Divide, a, _) | Op::Special(Special::Log | Special::Log1p, [a, ..]) => of_either_sign(of(a)),
+        Op::Unary(Unary::Negate | Unary::Sqrt, a)
+        | Op::Binary(Binary::Divide, a, _)
+        | Op::Special(Special::Log | Special::Log1p, [a, ..]) => of_either_sign(of(a)),
         Op::Unary(Unary::Abs, a) => only(of(a).nan, of(a).not_finite),
         Op::Special(Special::Exp, [a, ..]) => only(of(a).nan, of(a).nan_or_plus_infinity),
         Op::Binary(Binary::Min | Binary::Max, _, b) => only(of(b).nan, of(b).nan),

@@ -25,7 +25,8 @@ pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Progra
     if plan.recorded.is_empty() && plan.finished.is_empty() && !plan.has_checks {
         return Ok(None);
     }
-    let mut slicer = Rewriter { plan: &plan, copier: Copier::new(program), loops: Vec::new(), tables: FxHashMap::default() };
+    let mut slicer =
+        Rewriter { plan: &plan, copier: Copier::new(program), loops: Vec::new(), tables: FxHashMap::default() };
     slicer.slice(&program.main);
     let (recorded, mut keep): (Vec<_>, Vec<_>) = slicer.tables.into_iter().unzip();
     let mut slice = slicer.copier.new.finish();
@@ -36,7 +37,11 @@ pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Progra
     let mut results = evaluate(&prune(slice, &keep), &keep).ok_or(AlwaysFails)?.into_iter().map(Arc::new);
 
     let mut copier = Copier::new(program);
-    let tables = recorded.into_iter().zip(&mut results).map(|(value, numbers)| (value, copier.new.constant("table", numbers))).collect();
+    let tables = recorded
+        .into_iter()
+        .zip(&mut results)
+        .map(|(value, numbers)| (value, copier.new.constant("table", numbers)))
+        .collect();
     let constants: FxHashMap<_, _> = plan.finished.iter().copied().zip(results).collect();
     copier.functions();
     let mut rewriter = Rewriter { plan: &plan, copier, loops: Vec::new(), tables };
@@ -80,10 +85,16 @@ impl<'a> Plan<'a> {
         let mut last_writes = FxHashMap::default();
         for (position, statement) in program.main.iter().enumerate() {
             match *statement {
-                Statement::Allocate { buffer, .. } if !varying.buffer(buffer) => _ = last_writes.insert(buffer, position),
+                Statement::Allocate { buffer, .. } if !varying.buffer(buffer) => {
+                    _ = last_writes.insert(buffer, position)
+                }
                 _ => statement.walk(&mut |inner| {
                     inner.touches(program, |buffer, access| {
-                        last_writes.get_mut(&buffer).into_iter().filter(|_| access == Access::Write).for_each(|last| *last = position);
+                        last_writes
+                            .get_mut(&buffer)
+                            .into_iter()
+                            .filter(|_| access == Access::Write)
+                            .for_each(|last| *last = position);
                     });
                 }),
             }
@@ -92,7 +103,16 @@ impl<'a> Plan<'a> {
         last_writes.iter().for_each(|(&buffer, &position)| last_written.entry(position).or_default().push(buffer));
         last_written.values_mut().for_each(|buffers| buffers.sort_unstable());
         let (needed, recorded) = Default::default();
-        let mut this = Self { program, varying, last_writes, last_written, needed, recorded, finished: Vec::new(), has_checks: false };
+        let mut this = Self {
+            program,
+            varying,
+            last_writes,
+            last_written,
+            needed,
+            recorded,
+            finished: Vec::new(),
+            has_checks: false,
+        };
         for (position, statement) in program.main.iter().enumerate().rev() {
             this.mark(statement, position, Some(Extent { needed: 1.0, allowed: LONGEST_TABLE.0 }));
         }
@@ -103,7 +123,14 @@ impl<'a> Plan<'a> {
 
     /// Whether a statement itself, apart from its blocks, is data-only work.
     fn is_data(&self, statement: &Statement) -> bool {
-        let is_pure = !matches!(statement, Statement::Target(_) | Statement::Call(_) | Statement::Solve(_) | Statement::Random { .. } | Statement::Write { .. });
+        let is_pure = !matches!(
+            statement,
+            Statement::Target(_)
+                | Statement::Call(_)
+                | Statement::Solve(_)
+                | Statement::Random { .. }
+                | Statement::Write { .. }
+        );
         let mut is_data = is_pure && !self.varying.reads(self.program, statement);
         statement.touches(self.program, |buffer, _| is_data &= !self.varying.buffer(buffer));
         is_data
@@ -116,7 +143,11 @@ impl<'a> Plan<'a> {
         let inner_extent = extent.map(|Extent { needed, allowed }| match *statement {
             Statement::For { index, start, end, .. } => Extent {
                 needed: needed * (program.range(index).high - program.range(index).low + 1.0),
-                allowed: if program.as_int(start).and(program.as_int(end)).is_some() { allowed } else { LONGEST_TABLE.1 },
+                allowed: if program.as_int(start).and(program.as_int(end)).is_some() {
+                    allowed
+                } else {
+                    LONGEST_TABLE.1
+                },
             },
             Statement::While { .. } => Extent { needed: f64::INFINITY, allowed },
             _ => Extent { needed, allowed },

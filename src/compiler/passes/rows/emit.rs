@@ -91,7 +91,8 @@ impl<'c, 'a> Emitter<'c, 'a> {
             new.add(first, pass)
         } else {
             let new = &mut self.copier.new;
-            let (bounds, next) = (new.constant("bounds", Arc::new(Numbers::new(Type::Int, bits))), new.add_int(group, 1));
+            let (bounds, next) =
+                (new.constant("bounds", Arc::new(Numbers::new(Type::Int, bits))), new.add_int(group, 1));
             let (start, end) = (new.load(bounds, group), new.load(bounds, next));
             new.begin_for(start, end)
         };
@@ -107,7 +108,8 @@ impl<'c, 'a> Emitter<'c, 'a> {
             Op::Load(buffer, index) if self.terms.pool.contents(buffer).is_none() => Some(index),
             _ => None,
         });
-        let mut indices: Vec<_> = gathers.chain(sweep.effects.iter().filter_map(|effect| Some(effect.sink.element()?.1))).collect();
+        let mut indices: Vec<_> =
+            gathers.chain(sweep.effects.iter().filter_map(|effect| Some(effect.sink.element()?.1))).collect();
         indices.sort_unstable();
         indices.dedup();
         indices.retain(|&index| self.terms.is_data(index) && self.step(index).is_none());
@@ -121,16 +123,28 @@ impl<'c, 'a> Emitter<'c, 'a> {
         let indices = self.scattered_indices(sweep);
         let runs = |index| {
             let values = self.terms.values(index, sweep.count);
-            let breaks = |step| (1..values.len()).filter(|&row| values[row] != values[row - 1].wrapping_add(step)).take(most).collect::<Vec<_>>();
+            let breaks = |step| {
+                (1..values.len())
+                    .filter(|&row| values[row] != values[row - 1].wrapping_add(step))
+                    .take(most)
+                    .collect::<Vec<_>>()
+            };
             [breaks(0), breaks(1)]
         };
-        if let Some(breaks) = indices.iter().copied().flat_map(runs).filter(|breaks| (1..most).contains(&breaks.len())).min_by_key(Vec::len) {
+        if let Some(breaks) = indices
+            .iter()
+            .copied()
+            .flat_map(runs)
+            .filter(|breaks| (1..most).contains(&breaks.len()))
+            .min_by_key(Vec::len)
+        {
             return Some((sweep.clone(), [0].into_iter().chain(breaks).chain([sweep.count]).collect()));
         }
         if sweep.effects.iter().any(|effect| matches!(effect.sink, Sink::Store(..))) {
             return None;
         }
-        let groupings = indices.into_iter().filter_map(|index| Groups::by(&mut self.terms, &[index], sweep.count, most));
+        let groupings =
+            indices.into_iter().filter_map(|index| Groups::by(&mut self.terms, &[index], sweep.count, most));
         let (rows, bounds) = groupings.filter(|groups| groups.count() > 1).min_by_key(Groups::count)?.sorted();
         let picking = self.terms.picking(&rows);
         Some((sweep.substituted(&mut self.terms, picking), bounds))
@@ -141,7 +155,9 @@ impl<'c, 'a> Emitter<'c, 'a> {
         match self.terms.pool.op(term) {
             _ if !self.terms.kind(term).by_row => Some(0),
             Op::Opaque => Some(1),
-            Op::Binary(Binary::Add, a, b) if self.terms.pool.ty(a) == Type::Int => self.step(a)?.checked_add(self.step(b)?),
+            Op::Binary(Binary::Add, a, b) if self.terms.pool.ty(a) == Type::Int => {
+                self.step(a)?.checked_add(self.step(b)?)
+            }
             Op::Binary(Binary::Multiply, a, b) => self.step(a)?.checked_mul(self.terms.pool.as_int(b)?),
             _ => None,
         }
@@ -164,7 +180,11 @@ impl<'c, 'a> Emitter<'c, 'a> {
             if !self.is_ready(column, sweep.count) {
                 let is_condition = self.terms.pool.range(column) == Range::TRUTH && !indices.contains(&column);
                 let (ty, bits) = (self.terms.pool.ty(column), self.terms.values(column, sweep.count));
-                let value = if ty == Type::Int && is_condition { self.condition(bits, place) } else { self.column(ty, bits, place) };
+                let value = if ty == Type::Int && is_condition {
+                    self.condition(bits, place)
+                } else {
+                    self.column(ty, bits, place)
+                };
                 values.insert(column, value);
             }
         }
@@ -199,7 +219,10 @@ impl<'c, 'a> Emitter<'c, 'a> {
             return self.copier.buffer(buffer);
         }
         let info = self.terms.pool.buffer(buffer);
-        *self.buffers.entry(buffer).or_insert_with(|| self.copier.new.declare(&info.name, info.ty, info.storage.clone()))
+        *self
+            .buffers
+            .entry(buffer)
+            .or_insert_with(|| self.copier.new.declare(&info.name, info.ty, info.storage.clone()))
     }
 
     /// Kept as reals, since comparing those gives a SIMD mask at once.
@@ -217,8 +240,11 @@ impl<'c, 'a> Emitter<'c, 'a> {
         if let Some((group, bounds)) = place.group {
             let groups = || bounds.windows(2).map(|bounds| &bits[bounds[0]..bounds[1]]);
             let step = groups().find(|rows| rows.len() > 1).and_then(|rows| constant_step(ty, rows));
-            if let Some(step) = step.filter(|&step| groups().all(|rows| rows.len() == 1 || constant_step(ty, rows) == Some(step))) {
-                let at_row_zero = |&first: &usize| bits[first].wrapping_sub((first as u64).wrapping_mul(step.cast_unsigned()));
+            if let Some(step) =
+                step.filter(|&step| groups().all(|rows| rows.len() == 1 || constant_step(ty, rows) == Some(step)))
+            {
+                let at_row_zero =
+                    |&first: &usize| bits[first].wrapping_sub((first as u64).wrapping_mul(step.cast_unsigned()));
                 let firsts = bounds[..bounds.len() - 1].iter().map(at_row_zero).collect();
                 let first = self.column(ty, firsts, Place { row: group, group: None });
                 return self.climb(first, step, place.row);

@@ -92,6 +92,8 @@ fn sample_has_repeats(terms: &mut Terms, columns: &[Term], count: usize) -> bool
     let mut random = <crate::shared::density::Rng as rand::SeedableRng>::seed_from_u64(0);
     let rows = rand::seq::index::sample(&mut random, count, size).into_iter().map(|row| row as u32);
     let mut seen = rustc_hash::FxHashSet::default();
-    terms.evaluate(columns, rows, |chunk| (0..chunk[0].len()).all(|row| seen.insert(hash_of(chunk.iter().map(|column| column[row])))));
+    terms.evaluate(columns, rows, |chunk| {
+        (0..chunk[0].len()).all(|row| seen.insert(hash_of(chunk.iter().map(|column| column[row]))))
+    });
     seen.len() < size
 }

@@ -98,7 +98,11 @@ pub fn merge(terms: &mut Terms, sweep: Sweep) -> Vec<Sweep> {
         if !is_sum && !matches!(sink, Sink::Check(_)) {
             continue;
         }
-        let pieces = if is_sum { pieces(terms, value, false) } else { vec![Piece { fixed: one, weight: one, core: value, is_strong: false }] };
+        let pieces = if is_sum {
+            pieces(terms, value, false)
+        } else {
+            vec![Piece { fixed: one, weight: one, core: value, is_strong: false }]
+        };
         for piece in pieces {
             let is_scattered = sink.element().is_some_and(|(_, index)| terms.kind(index).by_row);
             if let Some(compressed) = (!is_scattered).then(|| squares::compress(terms, count, sink, piece)).flatten() {
@@ -118,7 +122,8 @@ pub fn merge(terms: &mut Terms, sweep: Sweep) -> Vec<Sweep> {
     let mut merged: Vec<(Vec<Term>, Option<Groups>, Vec<Part>)> = Vec::new();
     for (columns, parts) in by_columns {
         let is_dear = parts.iter().any(|part| terms.kind(part.piece.core).is_dear);
-        let covers = |wider: &[Term]| !columns.is_empty() && !is_dear && columns.iter().all(|column| wider.contains(column));
+        let covers =
+            |wider: &[Term]| !columns.is_empty() && !is_dear && columns.iter().all(|column| wider.contains(column));
         match merged.iter_mut().find(|(wider, ..)| covers(wider)) {
             Some((.., joined)) => joined.extend(parts),
             None => {
@@ -140,7 +145,8 @@ pub fn merge(terms: &mut Terms, sweep: Sweep) -> Vec<Sweep> {
         if !has_changed {
             return Some(effect);
         }
-        let addends: Vec<_> = pieces.into_iter().map(|piece| piece.times(&mut terms.pool, piece.weight, piece.core)).collect();
+        let addends: Vec<_> =
+            pieces.into_iter().map(|piece| piece.times(&mut terms.pool, piece.weight, piece.core)).collect();
         Some(Effect { value: addends.into_iter().reduce(|a, b| terms.pool.add(a, b))?, ..effect })
     });
     let effects = remaining.collect();

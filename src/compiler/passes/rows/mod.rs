@@ -77,7 +77,10 @@ impl Sweep {
     }
 
     fn substituted(&self, terms: &mut Terms, mut substitution: Substitution) -> Self {
-        Self { count: self.count, effects: self.effects.iter().map(|effect| effect.substituted(terms, &mut substitution)).collect() }
+        Self {
+            count: self.count,
+            effects: self.effects.iter().map(|effect| effect.substituted(terms, &mut substitution)).collect(),
+        }
     }
 }
 
@@ -105,7 +108,9 @@ fn drop_unread(program: &Program, terms: &mut Terms, items: &mut [Item], read: &
     for item in items.iter_mut().rev() {
         match item {
             Item::Kept(statement) => read.extend(program.outer_buffers(std::slice::from_ref(statement), Access::Read)),
-            Item::Branch(_, sides) => sides.iter_mut().for_each(|side| any_traced |= drop_unread(program, terms, side, read)),
+            Item::Branch(_, sides) => {
+                sides.iter_mut().for_each(|side| any_traced |= drop_unread(program, terms, side, read))
+            }
             Item::Traced(sweeps) => {
                 any_traced = true;
                 let is_read = |buffer| !program.is_local(buffer) || read.contains(&buffer);

@@ -105,11 +105,15 @@ impl Means {
         let (width, count) = (form.atoms.len(), groups.of_row.len() as u32);
         let mut firsts = vec![Vec::new(); width];
         terms.evaluate(&form.coefficients, groups.first_rows.iter().copied(), |chunk| {
-            firsts.iter_mut().zip(chunk).for_each(|(first, column)| first.extend_from_slice(bytemuck::cast_slice(column)));
+            firsts
+                .iter_mut()
+                .zip(chunk)
+                .for_each(|(first, column)| first.extend_from_slice(bytemuck::cast_slice(column)));
             true
         });
         let weights = groups.sums(terms, weight);
-        let mut this = Self { weights, firsts, shifts: vec![vec![0.0; groups.count()]; width], deviates: vec![false; width] };
+        let mut this =
+            Self { weights, firsts, shifts: vec![vec![0.0; groups.count()]; width], deviates: vec![false; width] };
         let (mut done, mut is_sound) = (0, true);
         terms.evaluate(&[&[weight], &form.coefficients[..]].concat(), 0..count, |chunk| {
             let weights: &[f64] = bytemuck::cast_slice(chunk[0]);
@@ -129,7 +133,11 @@ impl Means {
             is_sound
         });
         for shifts in &mut this.shifts {
-            shifts.iter_mut().zip(&this.weights).filter(|(_, weight)| **weight > 0.0).for_each(|(shift, weight)| *shift /= weight);
+            shifts
+                .iter_mut()
+                .zip(&this.weights)
+                .filter(|(_, weight)| **weight > 0.0)
+                .for_each(|(shift, weight)| *shift /= weight);
         }
         (is_sound && this.shifts.iter().flatten().all(|shift| shift.abs() < 1e150)).then_some(this)
     }
@@ -145,7 +153,14 @@ struct Triangles {
 }
 
 impl Triangles {
-    fn of(terms: &mut Terms, form: &Form, weight: Term, kept: &[usize], (groups, means): (&Groups, &Means), wider: &Groups) -> Self {
+    fn of(
+        terms: &mut Terms,
+        form: &Form,
+        weight: Term,
+        kept: &[usize],
+        (groups, means): (&Groups, &Means),
+        wider: &Groups,
+    ) -> Self {
         let mut this = Self { columns: vec![Vec::new(); kept.len()], owners: Vec::new(), residual: 0.0 };
         let (rows, _) = wider.sorted();
         let roots: Vec<_> = [weight].into_iter().chain(kept.iter().map(|&at| form.coefficients[at])).collect();
@@ -153,14 +168,17 @@ impl Triangles {
         let (mut block, mut done) = (vec![Vec::new(); kept.len()], 0);
         let group_of = |row: u32| wider.of_row[row as usize];
         terms.evaluate(&roots, rows.iter().copied(), |chunk| {
-            let (scales, mut start): (Vec<_>, _) = (chunk[0].iter().map(|&bits| f64::from_bits(bits).sqrt()).collect(), 0);
+            let (scales, mut start): (Vec<_>, _) =
+                (chunk[0].iter().map(|&bits| f64::from_bits(bits).sqrt()).collect(), 0);
             for run in rows[done..][..scales.len()].chunk_by(|&a, &b| group_of(a) == group_of(b)) {
                 for ((column, values), &at) in block.iter_mut().zip(&chunk[1..]).zip(kept) {
                     let (firsts, shifts) = (&means.firsts[at], &means.shifts[at]);
-                    column.extend(run.iter().zip(values[start..].iter().zip(&scales[start..])).map(|(&row, (&bits, scale))| {
-                        let group = groups.of_row[row as usize] as usize;
-                        scale * (f64::from_bits(bits) - firsts[group] - shifts[group])
-                    }));
+                    column.extend(run.iter().zip(values[start..].iter().zip(&scales[start..])).map(
+                        |(&row, (&bits, scale))| {
+                            let group = groups.of_row[row as usize] as usize;
+                            scale * (f64::from_bits(bits) - firsts[group] - shifts[group])
+                        },
+                    ));
                 }
                 this.residual += triangulate(&mut block);
                 (start, done) = (start + run.len(), done + run.len());

@@ -43,7 +43,14 @@ impl Terms {
         };
         let mut pool = Builder::with_tables(program.buffers.iter().map(read_only).collect(), Vec::new());
         let row = pool.unknown(Type::Int, Range::between(0.0, f64::from(u32::MAX)));
-        Self { pool, row, outer: FxHashMap::default(), unknowns: FxHashMap::default(), products: FxHashMap::default(), kinds: Vec::new() }
+        Self {
+            pool,
+            row,
+            outer: FxHashMap::default(),
+            unknowns: FxHashMap::default(),
+            products: FxHashMap::default(),
+            kinds: Vec::new(),
+        }
     }
 
     /// The term for a value that is defined outside the loop.
@@ -153,7 +160,12 @@ impl Terms {
     }
 
     /// Hands `visit` the values of data-only terms, a chunk of `rows` at a time, for as long as it returns true.
-    pub fn evaluate(&mut self, roots: &[Term], mut rows: impl Iterator<Item = u32>, mut visit: impl FnMut(&[&[u64]]) -> bool) {
+    pub fn evaluate(
+        &mut self,
+        roots: &[Term],
+        mut rows: impl Iterator<Item = u32>,
+        mut visit: impl FnMut(&[&[u64]]) -> bool,
+    ) {
         let steps = self.reach(roots, |_, _| true);
         let at = |term: Term| steps.binary_search(&term).expect("operands are reached");
         let mut values = vec![Vec::new(); steps.len()];
@@ -189,7 +201,8 @@ impl Terms {
 /// By how much integers climb, if evenly. For reals, 0 if they are all the same.
 pub fn constant_step(ty: Type, bits: &[u64]) -> Option<i64> {
     let step = if ty == Type::Int { bits.get(1).unwrap_or(bits.first()?).wrapping_sub(*bits.first()?) } else { 0 };
-    (!bits.is_empty() && bits.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step)).then_some(step.cast_signed())
+    (!bits.is_empty() && bits.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step))
+        .then_some(step.cast_signed())
 }
 
 /// A load out of range gives 0: only a row that a check stops, or that is never run, can make one.
@@ -216,7 +229,12 @@ fn apply<'v>(pool: &Program, term: Term, rows: &[u64], of: impl Fn(Term) -> &'v 
             }
         }
         Op::Select(condition, a, b) => {
-            out.extend(of(condition).iter().zip(of(a).iter().zip(of(b))).map(|(&truth, (&x, &y))| if truth != 0 { x } else { y }));
+            out.extend(
+                of(condition)
+                    .iter()
+                    .zip(of(a).iter().zip(of(b)))
+                    .map(|(&truth, (&x, &y))| if truth != 0 { x } else { y }),
+            );
         }
         Op::Special(function, arguments) => {
             let arguments = arguments.map(of);

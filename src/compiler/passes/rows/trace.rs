@@ -97,7 +97,8 @@ impl<'a> Tracer<'a> {
         let first = self.terms.pool.add_int(self.terms.row, self.program.as_int(start)?);
         self.written = self.program.outer_buffers(std::slice::from_ref(statement), Access::Write);
         (self.sweeps, self.loads, self.stores, self.visited) = Default::default();
-        self.open = vec![Rows { count: count as usize, values: FxHashMap::from_iter([(index, first)]), ..Rows::default() }];
+        self.open =
+            vec![Rows { count: count as usize, values: FxHashMap::from_iter([(index, first)]), ..Rows::default() }];
         self.each_row(body, self.terms.row, count as usize).ok()?;
         self.commit()?;
         Some(std::mem::take(&mut self.sweeps))
@@ -108,7 +109,12 @@ impl<'a> Tracer<'a> {
         let summed: FxHashSet<_> = (self.sweeps.iter().flat_map(|sweep| &sweep.effects))
             .filter_map(|effect| if let Sink::Accumulate(buffer, _) = effect.sink { Some(buffer) } else { None })
             .collect();
-        if self.loads.iter().chain(self.stores.iter().map(|(store, _)| store)).any(|touch| summed.contains(&touch.buffer)) {
+        if self
+            .loads
+            .iter()
+            .chain(self.stores.iter().map(|(store, _)| store))
+            .any(|touch| summed.contains(&touch.buffer))
+        {
             return None;
         }
         let mut is_stored: FxHashMap<Buffer, Vec<bool>> = FxHashMap::default();
@@ -122,14 +128,18 @@ impl<'a> Tracer<'a> {
             records.push((buffer, indices, value));
         }
         for load in &self.loads {
-            let is_own = |(store, _): &(Touch, Term)| (store.buffer, store.index, store.rows) == (load.buffer, load.index, load.rows);
+            let is_own = |(store, _): &(Touch, Term)| {
+                (store.buffer, store.index, store.rows) == (load.buffer, load.index, load.rows)
+            };
             if let Some(is_stored) = is_stored.get(&load.buffer).filter(|_| !self.stores.iter().any(is_own))
                 && self.terms.values(load.index, load.count).into_iter().any(|at| is_stored[at as usize])
             {
                 return None;
             }
         }
-        records.into_iter().for_each(|(buffer, indices, value)| self.writers.record(&mut self.terms, buffer, &indices, value));
+        records
+            .into_iter()
+            .for_each(|(buffer, indices, value)| self.writers.record(&mut self.terms, buffer, &indices, value));
         self.written.iter().for_each(|&buffer| self.writers.touch(buffer));
         summed.into_iter().for_each(|buffer| self.writers.forget(buffer));
         Some(())
@@ -159,7 +169,9 @@ impl<'a> Tracer<'a> {
         let mut rows = self.open.pop().expect("they were opened above");
         match walked {
             Ok(()) => {
-                for (buffer, index, value) in rows.stored.into_iter().filter(|(buffer, ..)| !rows.locals.contains_key(buffer)) {
+                for (buffer, index, value) in
+                    rows.stored.into_iter().filter(|(buffer, ..)| !rows.locals.contains_key(buffer))
+                {
                     rows.effects.push(Effect { sink: Sink::Store(buffer, index), value });
                     self.stores.push((Touch { buffer, index, rows: rows.id, count }, value));
                 }
@@ -254,7 +266,9 @@ impl<'a> Tracer<'a> {
                 let condition = self.term(condition);
                 self.effect(Sink::Check(site), condition);
             }
-            Statement::If { condition, ref then, ref otherwise } => return self.branch(statement, condition, [otherwise, then]),
+            Statement::If { condition, ref then, ref otherwise } => {
+                return self.branch(statement, condition, [otherwise, then]);
+            }
             Statement::For { .. } => return self.inner_loop(statement),
             _ => return Err(Halt::Refuse),
         }
@@ -264,7 +278,9 @@ impl<'a> Tracer<'a> {
     fn operation(&mut self, op: Op) -> Result<Term, Halt> {
         match op {
             Op::Load(buffer, index) => self.load(buffer, index),
-            Op::Select(condition, a, b) if self.terms.is_data(condition) && (self.terms.kind(a).is_dear != self.terms.kind(b).is_dear) => {
+            Op::Select(condition, a, b)
+                if self.terms.is_data(condition) && (self.terms.kind(a).is_dear != self.terms.kind(b).is_dear) =>
+            {
                 Ok(if self.uniform(condition)? != 0 { a } else { b })
             }
             // Both sides of a guard are computed, which is a loss for a function that has no kernel.
@@ -302,10 +318,14 @@ impl<'a> Tracer<'a> {
     fn load(&mut self, buffer: Buffer, index: Term) -> Result<Term, Halt> {
         if let Some(numbers) = self.program.contents(buffer) {
             let is_safe = self.terms.pool.range(index).is_within(0.0, numbers.bits.len() as f64 - 1.0);
-            return if is_safe || self.terms.is_data(index) { Ok(self.terms.pool.load(buffer, index)) } else { Err(Halt::Refuse) };
+            // A column is made safely, whatever its indices.
+            let is_column = self.terms.is_data(index) && self.terms.kind(index).by_row;
+            return if is_safe || is_column { Ok(self.terms.pool.load(buffer, index)) } else { Err(Halt::Refuse) };
         }
         let levels = self.open.iter().enumerate();
-        let stores = levels.flat_map(|(level, rows)| rows.stored.iter().filter(|store| store.0 == buffer).map(move |store| (level, store.1, store.2)));
+        let stores = levels.flat_map(|(level, rows)| {
+            rows.stored.iter().filter(|store| store.0 == buffer).map(move |store| (level, store.1, store.2))
+        });
         let stores: Vec<_> = stores.collect();
         let (mut found, mut choices) = (None, Vec::new());
         for &(level, at, value) in stores.iter().rev() {
@@ -319,7 +339,9 @@ impl<'a> Tracer<'a> {
                     found = Some(self.imported(level, value));
                     break;
                 }
-                Err(Halt::Split(key)) if stores.len() <= MOST_SPLIT_STORES || self.owner(buffer).is_none() => return Err(Halt::Split(key)),
+                Err(Halt::Split(key)) if stores.len() <= MOST_SPLIT_STORES || self.owner(buffer).is_none() => {
+                    return Err(Halt::Split(key));
+                }
                 Err(_) => choices.push((is_same, self.imported(level, value))),
             }
         }
@@ -328,7 +350,10 @@ impl<'a> Tracer<'a> {
             (None, Some(level)) => self.imported(level, self.open[level].locals[&buffer]),
             (None, None) => self.load_outer(buffer, index)?,
         };
-        Ok(choices.into_iter().rev().fold(earlier, |earlier, (is_same, value)| self.terms.pool.select(is_same, value, earlier)))
+        Ok(choices
+            .into_iter()
+            .rev()
+            .fold(earlier, |earlier, (is_same, value)| self.terms.pool.select(is_same, value, earlier)))
     }
 
     fn load_outer(&mut self, buffer: Buffer, index: Term) -> Result<Term, Halt> {
@@ -338,10 +363,16 @@ impl<'a> Tracer<'a> {
             self.loads.push(Touch { buffer, index, rows, count: indices.len() });
         }
         match self.writers.origin(&mut self.terms, buffer, &indices) {
-            Origin::Term(term) if self.terms.sources(&[term]).iter().all(|source| !self.written.contains(source)) => Ok(term),
+            Origin::Term(term) if self.terms.sources(&[term]).iter().all(|source| !self.written.contains(source)) => {
+                Ok(term)
+            }
             Origin::Mixed(key) => Err(Halt::Split(key)),
             _ => {
-                let index = if constant_step(Type::Int, &indices).is_some() { self.terms.column(Type::Int, indices) } else { index };
+                let index = if constant_step(Type::Int, &indices).is_some() {
+                    self.terms.column(Type::Int, indices)
+                } else {
+                    index
+                };
                 Ok(self.terms.pool.load(self.writers.name(buffer), index))
             }
         }
@@ -369,7 +400,9 @@ impl<'a> Tracer<'a> {
     fn only_adds(&self, statement: &Statement) -> bool {
         let written = self.program.outer_buffers(std::slice::from_ref(statement), Access::Write);
         let mut only_adds = written.iter().all(|&buffer| self.owner(buffer).is_none());
-        statement.walk(&mut |inner| only_adds &= !matches!(inner, Statement::Store { buffer, .. } if written.contains(buffer)));
+        statement.walk(&mut |inner| {
+            only_adds &= !matches!(inner, Statement::Store { buffer, .. } if written.contains(buffer))
+        });
         only_adds
     }
 
@@ -378,7 +411,8 @@ impl<'a> Tracer<'a> {
         if !self.terms.is_data(condition) {
             let outer = self.rows().guard;
             for (side, guard) in [(sides[1], condition), (sides[0], self.terms.pool.unary(Unary::Not, condition))] {
-                self.rows().guard = Some(outer.map_or(guard, |outer| self.terms.pool.binary(Binary::And, outer, guard)));
+                self.rows().guard =
+                    Some(outer.map_or(guard, |outer| self.terms.pool.binary(Binary::And, outer, guard)));
                 self.block(side)?;
             }
             self.rows().guard = outer;
@@ -388,7 +422,8 @@ impl<'a> Tracer<'a> {
             Err(Halt::Split(_)) if self.only_adds(statement) => {
                 let truths = self.data(condition)?;
                 (0..).zip(sides).filter(|(_, side)| !side.is_empty()).try_for_each(|(truth, side)| {
-                    let members: Vec<_> = (0..).zip(&truths).filter_map(|(row, &own)| (own == truth).then_some(row)).collect();
+                    let members: Vec<_> =
+                        (0..).zip(&truths).filter_map(|(row, &own)| (own == truth).then_some(row)).collect();
                     let count = members.len();
                     let parent = self.terms.column(Type::Int, members);
                     self.each_row(side, parent, count)
@@ -404,9 +439,13 @@ impl<'a> Tracer<'a> {
         let passes = self.terms.pool.subtract(end, start);
         let passes = self.terms.pool.binary(Binary::Max, passes, zero);
         let counts = self.data(passes)?;
-        let writes_locals = self.program.outer_buffers(body, Access::Write).into_iter().any(|buffer| self.owner(buffer).is_some());
+        let writes_locals =
+            self.program.outer_buffers(body, Access::Write).into_iter().any(|buffer| self.owner(buffer).is_some());
         let has_loops = || body.iter().any(|inner| matches!(inner, Statement::For { .. }));
-        if counts.iter().all(|&count| count <= MOST_UNROLLED) && !self.only_adds(statement) && (writes_locals || !has_loops()) {
+        if counts.iter().all(|&count| count <= MOST_UNROLLED)
+            && !self.only_adds(statement)
+            && (writes_locals || !has_loops())
+        {
             for pass in 0..self.uniform(passes)? {
                 let at = self.terms.pool.add_int(start, pass as i64);
                 self.rows().values.insert(index, at);

@@ -45,7 +45,9 @@ impl Writers {
     pub fn new(program: &Program) -> Self {
         let mut this = Self::default();
         program.walk(|statement| {
-            statement.touches(program, |buffer, access| *this.readers.entry(buffer).or_default() += u32::from(access == Access::Read));
+            statement.touches(program, |buffer, access| {
+                *this.readers.entry(buffer).or_default() += u32::from(access == Access::Read)
+            });
             if let Statement::Allocate { buffer, length, .. } = *statement {
                 let length = program.as_int(length).and_then(|length| usize::try_from(length).ok());
                 this.lengths.extend(length.filter(|_| program.is_local(buffer)).map(|length| (buffer, length)));
@@ -67,7 +69,11 @@ impl Writers {
         let mut sources = terms.sources(&[value]);
         let elements: Vec<_> = sources.iter().filter_map(|buffer| Some(terms.products.get(buffer)?.1)).collect();
         sources.extend(terms.sources(&elements));
-        sources.into_iter().map(|buffer| terms.real_buffer(buffer)).map(|buffer| (buffer, self.version(buffer))).collect()
+        sources
+            .into_iter()
+            .map(|buffer| terms.real_buffer(buffer))
+            .map(|buffer| (buffer, self.version(buffer)))
+            .collect()
     }
 
     fn are_current(&self, sources: &[(Buffer, u32)]) -> bool {
@@ -92,9 +98,15 @@ impl Writers {
         }
         let Statement::Routine { routine: Routine::Multiply, inputs, output } = statement else { return };
         let (data, vector) = (inputs[0], inputs[1]);
-        let sizes = [data.offset, data.rows, data.columns, vector.offset, vector.columns, output.offset].map(|size| program.as_int(size));
-        let [Some(first), Some(rows), Some(columns @ 1..=MOST_COLUMNS), Some(top), Some(1), Some(shift)] = sizes else { return };
-        if program.contents(data.buffer).is_none() || self.lengths.get(&output.buffer) != Some(&(rows as usize)) || shift != 0 {
+        let sizes = [data.offset, data.rows, data.columns, vector.offset, vector.columns, output.offset]
+            .map(|size| program.as_int(size));
+        let [Some(first), Some(rows), Some(columns @ 1..=MOST_COLUMNS), Some(top), Some(1), Some(shift)] = sizes else {
+            return;
+        };
+        if program.contents(data.buffer).is_none()
+            || self.lengths.get(&output.buffer) != Some(&(rows as usize))
+            || shift != 0
+        {
             return;
         }
         let pool = &mut terms.pool;
@@ -125,18 +137,23 @@ impl Writers {
     /// What the elements at `indices` hold, where computing it again is no dearer than loading it.
     pub fn origin(&self, terms: &mut Terms, buffer: Buffer, indices: &[u64]) -> Origin {
         let Some(elements) = self.elements.get(&buffer) else { return Origin::Unknown };
-        let (stores, rows): (Vec<_>, Vec<_>) = indices.iter().map(|&at| elements[at as usize].into()).unzip::<u32, u32, _, _>();
+        let (stores, rows): (Vec<_>, Vec<_>) =
+            indices.iter().map(|&at| elements[at as usize].into()).unzip::<u32, u32, _, _>();
         let mut distinct = Vec::new();
         for &store in &stores {
             if !distinct.contains(&store) {
                 let stored = self.stores.get(store as usize).filter(|stored| self.are_current(&stored.sources));
-                if distinct.len() == MOST_ORIGINS || !stored.is_some_and(|stored| self.pays(terms, buffer, stored, indices.len())) {
+                if distinct.len() == MOST_ORIGINS
+                    || !stored.is_some_and(|stored| self.pays(terms, buffer, stored, indices.len()))
+                {
                     return Origin::Unknown;
                 }
                 distinct.push(store);
             }
         }
-        let [store] = distinct[..] else { return Origin::Mixed(terms.column(Type::Int, stores.into_iter().map(u64::from).collect())) };
+        let [store] = distinct[..] else {
+            return Origin::Mixed(terms.column(Type::Int, stores.into_iter().map(u64::from).collect()));
+        };
         let mut picking = terms.picking(&rows);
         Origin::Term(terms.substitute(self.stores[store as usize].value, &mut picking))
     }
