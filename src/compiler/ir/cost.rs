@@ -54,11 +54,16 @@ impl Program {
     }
 
     fn block_cost(&self, block: &Block, calls: usize) -> f64 {
+        block.iter().map(|statement| self.statement_cost(statement, calls)).sum()
+    }
+
+    /// `calls` is how many calls enclose the statement.
+    pub fn statement_cost(&self, statement: &Statement, calls: usize) -> f64 {
         let call = |function: Function| match calls {
             0 | 1 => 10.0 + self.block_cost(&self.functions[function.index()], calls + 1),
             _ => 100.0,
         };
-        let cost = |statement: &Statement| match *statement {
+        match *statement {
             Statement::Let(value) => match self.op(value) {
                 Op::Special(function, _) => function.cost(),
                 Op::Binary(Binary::Divide, ..) | Op::Unary(Unary::Sqrt, _) => 1.0,
@@ -83,7 +88,6 @@ impl Program {
             Statement::Map { function, length, .. } => 5.0 + self.size(length) * function.cost() / 8.0,
             Statement::Random { .. } => 8.0,
             _ => 0.15,
-        };
-        block.iter().map(cost).sum()
+        }
     }
 }

@@ -4,6 +4,7 @@ mod implied_checks;
 mod precompute;
 mod prune;
 mod rows;
+mod shard;
 mod simplify;
 mod strip_mine;
 
@@ -11,6 +12,7 @@ use self::implied_checks::drop_implied_checks;
 use self::precompute::precompute;
 use self::prune::prune;
 use self::rows::regroup_rows;
+pub use self::shard::shard;
 use self::simplify::simplify;
 use self::strip_mine::strip_mine;
 use super::ir::{Buffer, Numbers, Program, verify};

@@ -8,6 +8,8 @@ use crate::shared::math::routines::Routine;
 const MOST_TERMS: i64 = 64;
 /// The most columns of a tall matrix whose product with a vector becomes a loop over its rows.
 const MOST_COLUMNS: i64 = 6;
+/// The same for a matrix with at least this many rows, where memory sets the pace and one pass beats three.
+const MOST_COLUMNS_IF_LONG: (i64, i64) = (24, 50_000);
 
 impl Simplifier<'_> {
     /// Builds a product that is small enough, and says whether `statement` was one.
@@ -21,7 +23,7 @@ impl Simplifier<'_> {
                 let row = self.copier.new.int(cell % rows);
                 self.product_cell([left, right, *output], inner, row, cell / rows);
             }
-        } else if columns == 1 && inner <= MOST_COLUMNS {
+        } else if columns == 1 && inner <= if rows < MOST_COLUMNS_IF_LONG.1 { MOST_COLUMNS } else { MOST_COLUMNS_IF_LONG.0 } {
             let row = self.copier.new.begin_count(left.rows);
             self.loop_body(vec![output.buffer], |this| this.product_cell([left, right, *output], inner, row, 0));
         } else {

@@ -1,0 +1,105 @@
+//! One caller's working memory for running an executable.
+
+use rand::SeedableRng;
+use rayon::prelude::*;
+
+use super::failures::{Explanation, Stop, explanation, rerun, stop};
+use super::{Entry, Executable};
+use crate::compiler::ir::host::Halt;
+use crate::compiler::jit::Machine;
+use crate::shared::density::Rng;
+
+pub struct Runner<'a> {
+    executable: &'a Executable,
+    /// For each `Entry` that has been used, a machine a shard.
+    shards: [Vec<Shard<'a>>; 3],
+    /// For programs that take no generator from their caller.
+    rng: Rng,
+}
+
+struct Shard<'a> {
+    machine: Machine<'a>,
+    input: Vec<f64>,
+    gradient: Vec<f64>,
+    result: Result<f64, Halt>,
+}
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(executable: &'a Executable) -> Self {
+        Self { executable, shards: Default::default(), rng: Rng::seed_from_u64(0) }
+    }
+
+    /// Fills `output`, if the program has one, and returns the log density, which may be NaN.
+    #[inline]
+    pub fn run(&mut self, point: &[f64], output: &mut [f64], rng: &mut Rng) -> Result<f64, Stop> {
+        let before = rng.clone();
+        let shards = shards(&mut self.shards, self.executable, Entry::Value)?;
+        run(shards, point, output, rng).map_err(|halt| self.stop(halt, point, output, &before))
+    }
+
+    #[inline]
+    pub fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
+        let log_density = self.differentiate(Entry::Gradient, point, gradient)?;
+        let has_nan = gradient.iter().fold(false, |has_nan, partial| has_nan | partial.is_nan());
+        if has_nan && log_density.is_finite() { self.differentiate(Entry::CarefulGradient, point, gradient) } else { Ok(log_density) }
+    }
+
+    /// Why a run that started with this generator fails, if it does. Slow.
+    pub fn explain(&mut self, point: &[f64], output: &mut [f64], rng: &Rng) -> Option<Explanation> {
+        let reference = &self.executable.reference;
+        let (halt, failure) = rerun(reference, point, output, rng)?;
+        Some(explanation(reference, halt, failure))
+    }
+
+    #[inline]
+    fn differentiate(&mut self, entry: Entry, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
+        let shards = shards(&mut self.shards, self.executable, entry)?;
+        run(shards, point, gradient, &mut self.rng).map_err(|halt| self.stop(halt, point, &mut [], &self.rng))
+    }
+
+    #[cold]
+    fn stop(&self, halt: Halt, point: &[f64], output: &mut [f64], rng: &Rng) -> Stop {
+        let reference = &self.executable.reference;
+        // Optimised code may meet its checks in another order, so the reference decides.
+        let rerun = (halt == Halt::Fatal).then(|| rerun(reference, point, output, rng));
+        match rerun.unwrap_or(Some((halt, None))) {
+            None | Some((Halt::Rejected, _)) => Stop::Rejected,
+            Some((halt, failure)) => stop(reference, halt, failure),
+        }
+    }
+}
+
+#[inline]
+fn shards<'s, 'a>(all: &'s mut [Vec<Shard<'a>>; 3], executable: &'a Executable, entry: Entry) -> Result<&'s mut [Shard<'a>], Stop> {
+    let shards = &mut all[entry as usize];
+    if shards.is_empty() {
+        let code = executable.code(entry)?;
+        let shard = || Shard { machine: Machine::new(code), input: Vec::new(), gradient: Vec::new(), result: Ok(0.0) };
+        shards.resize_with(executable.shards, shard);
+    }
+    Ok(shards)
+}
+
+#[inline]
+fn run(shards: &mut [Shard], point: &[f64], output: &mut [f64], rng: &mut Rng) -> Result<f64, Halt> {
+    match shards {
+        [whole] => whole.machine.run(point, output, rng),
+        _ => run_apart(shards, point, output, rng),
+    }
+}
+
+/// Threads that have nothing else to do take some of the shards. The sums are always taken in the same order.
+#[inline(never)]
+fn run_apart(shards: &mut [Shard], point: &[f64], gradient: &mut [f64], rng: &Rng) -> Result<f64, Halt> {
+    shards.par_iter_mut().enumerate().for_each(|(number, shard)| {
+        shard.input.clear();
+        shard.input.extend(point.iter().copied().chain([number as f64]));
+        shard.gradient.resize(gradient.len() + 1, 0.0);
+        shard.result = shard.machine.run(&shard.input, &mut shard.gradient, &mut rng.clone());
+    });
+    gradient.fill(0.0);
+    shards.iter().try_fold(0.0, |total, shard| {
+        gradient.iter_mut().zip(&shard.gradient).for_each(|(sum, part)| *sum += part);
+        Ok(total + shard.result?)
+    })
+}

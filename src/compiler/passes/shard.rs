@@ -1,0 +1,70 @@
+//! Cuts a large log density into shards that threads can evaluate apart.
+//!
+//! Each shard runs a share of the rows of the long loops, and all of what little else there is. How many there are
+//! depends on the program alone, so their sum is the same on any number of threads.
+
+use std::sync::Arc;
+
+use crate::compiler::ir::*;
+
+const MOST_SHARDS: usize = 16;
+/// The least estimated nanoseconds of a shard, so that handing it to another thread pays.
+const LEAST_COST: f64 = 300_000.0;
+/// The most work that the shards may repeat, as a share of what they divide.
+const MOST_REPEATED: f64 = 0.05;
+
+/// A program whose input ends with the number of a shard, and how many shards there are.
+pub fn shard(program: &Program) -> Option<(Program, usize)> {
+    let input = program.buffers.iter().position(|info| matches!(info.storage, Storage::Input(_)))?;
+    let Storage::Input(dimension) = program.buffers[input].storage else { return None };
+    let mut can_repeat = program.buffers.iter().all(|info| !matches!(info.storage, Storage::Output(_)));
+    program.walk(|statement| can_repeat &= !matches!(statement, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. }));
+    let is_divided = |statement: &Statement| {
+        matches!(*statement, Statement::For { start, end, .. } if program.as_int(start).and(program.as_int(end)).is_some())
+            && program.statement_cost(statement, 0) > LEAST_COST / 10.0
+            && program.outer_buffers(std::slice::from_ref(statement), Access::Write).is_empty()
+    };
+    let divided: f64 = program.main.iter().filter(|statement| is_divided(statement)).map(|statement| program.statement_cost(statement, 0)).sum();
+    let repeated = program.cost() - divided + dimension as f64;
+    let count = ((divided / LEAST_COST).min(MOST_REPEATED * divided / repeated) as usize).min(MOST_SHARDS);
+    if !can_repeat || count < 2 {
+        return None;
+    }
+
+    let mut longer = program.clone();
+    longer.buffers[input].storage = Storage::Input(dimension + 1);
+    let mut copier = Copier::new(&longer);
+    copier.functions();
+    let new = &mut copier.new;
+    let (last, zero) = (new.int(dimension as i64), new.int(0));
+    let number = new.load(Buffer(input as u32), last);
+    let number = new.unary(Unary::ToInt, number);
+    let (next, is_first) = (new.add_int(number, 1), new.binary(Binary::Equal, number, zero));
+    for statement in &longer.main {
+        let (true, &Statement::For { index, start, end, ref body }) = (is_divided(statement), statement) else {
+            count_once(&mut copier, statement, is_first);
+            continue;
+        };
+        let (first, passes) = (program.as_int(start)?, program.trip_count(start, end)?);
+        let bounds = Numbers::ints((0..=count).map(|shard| first + (i128::from(passes) * shard as i128 / count as i128) as i64));
+        let bounds = copier.new.constant("bounds", Arc::new(bounds));
+        let (start, end) = (copier.new.load(bounds, number), copier.new.load(bounds, next));
+        let at = copier.new.begin_for(start, end);
+        copier.bind(index, at);
+        copier.block(body);
+        copier.new.end();
+    }
+    Some((copier.new.finish(), count))
+}
+
+/// Copies a statement whose terms of the log density only the first shard adds.
+fn count_once<'a>(copier: &mut Copier<'a>, statement: &'a Statement, is_first: Value) {
+    if let Statement::Target(term) = *statement {
+        let (term, zero) = (copier.value(term), copier.new.real(0.0));
+        let counted = copier.new.select(is_first, term, zero);
+        return copier.new.target(counted);
+    }
+    Copier::nest(copier, |copier| copier, statement, |copier, block| {
+        block.iter().for_each(|inner| count_once(copier, inner, is_first));
+    });
+}
