@@ -24,7 +24,8 @@ const FIXED_SEED: u64 = 1;
 
 pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
     if !matches!(line.command, Some(Command::Check { .. } | Command::Emit { .. } | Command::Completions { .. })) {
-        start_threads(line.threads);
+        // A gradient is timed on one thread.
+        start_threads(if matches!(line.command, Some(Command::Density { .. })) { Some(1) } else { line.threads });
     }
     let Some(command) = line.command else { return sample(&line.model.unwrap_or_default(), line.sample, terminal) };
     match command {
