@@ -23,6 +23,8 @@ pub enum Part {
     Prior,
     /// The terms whose variate is data.
     Likelihood,
+    /// The posterior on the user's scale, whose mode does not depend on the transforms.
+    WithoutJacobian,
 }
 
 /// A posterior on the unconstrained scale, shared between threads.

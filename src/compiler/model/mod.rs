@@ -1,14 +1,38 @@
 //! The compile driver: from model text and data to a density that can be sampled.
 
-use crate::shared::data::Data;
-use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
-use crate::shared::facts::Facts;
+mod data;
+mod density;
+mod outputs;
 
-/// Given the path after `#include` and the name of the file that holds it, gives the included file's name and text.
-pub type Loader<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(String, String), String>;
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub use outputs::{OutputEvaluator, Outputs, Section, Variable};
+use rand::SeedableRng;
+
+use super::check::typed::{self, VariableId};
+use super::check::{Functions, check};
+pub use super::executable::Stage;
+use super::executable::{Executable, Explanation, Stop, run_once};
+use super::lower::{Constant, Context, Evaluation, Lowering, SAVED};
+use super::syntax;
+pub use super::syntax::Loader;
+use super::syntax::tree::{self, SectionKind};
+use crate::shared::data::Data;
+use crate::shared::density::{Fault, Part, Rng};
+use crate::shared::facts::{Facts, ParameterBlock};
+use crate::shared::source::{Diagnostic, Sources};
+
+/// The most numbers that a run may save for one draw.
+pub const MOST_COLUMNS: usize = 10_000_000;
 
 /// A model's text, parsed and checked.
-pub struct Definition {}
+#[derive(Clone)]
+pub struct Definition {
+    sources: Arc<Sources>,
+    tree: Arc<tree::Program>,
+    program: Arc<typed::Program>,
+    functions: Functions,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DataDeclaration {
@@ -18,115 +42,177 @@ pub struct DataDeclaration {
     pub rank: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Section {
-    Parameters,
-    TransformedParameters,
-    GeneratedQuantities,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Variable {
-    pub name: String,
-    pub section: Section,
-    pub shape: Vec<usize>,
-    pub is_integer: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Ir,
-    Gradient,
-    Clif,
-}
-
+/// A model with its data. Programs other than the posterior's are compiled when they are first asked for.
 pub struct Model {
+    compiler: Compiler,
     facts: Facts,
+    variables: Vec<Variable>,
+    /// The same variables, as the checker numbers them.
+    saved: Vec<VariableId>,
+    /// For each parameter, its unconstrained coordinates.
+    coordinates: Vec<std::ops::Range<usize>>,
+    posterior: Executable,
+    /// By `Part`.
+    parts: [OnceLock<Result<Executable, Fault>>; 4],
+    parameters: OnceLock<Result<Outputs, Fault>>,
+    /// By the parameters that are given.
+    unconstrainers: Mutex<Vec<(Vec<VariableId>, Arc<Executable>)>>,
 }
 
-pub struct Outputs {}
+/// All that is needed to lower another program.
+struct Compiler {
+    context: Context,
+    functions: Mutex<Functions>,
+}
 
-pub struct OutputEvaluator<'a>(&'a Outputs);
+fn fault(sources: &Sources, errors: &[Diagnostic]) -> Fault {
+    Fault::Model(sources.render(errors))
+}
 
-fn absent<T>() -> Result<T, Fault> {
-    Err(Fault::Model("error: this build has no front end".into()))
+fn render(sources: &Sources, Explanation { span, message }: Explanation) -> String {
+    match span {
+        Some(span) => sources.render(&[Diagnostic::new(span, message)]),
+        None => format!("error: {message}"),
+    }
+}
+
+/// For a stop that ends the run.
+fn stopped(sources: &Sources, stop: Stop) -> Fault {
+    match stop {
+        Stop::Fatal(explanation) => Fault::Model(render(sources, *explanation)),
+        Stop::Interrupted => Fault::Interrupted,
+        Stop::Rejected => Fault::Model("error: the model rejected a point that it must accept".into()),
+    }
+}
+
+/// Why a run was rejected, on one line.
+fn reason(sources: &Sources, Explanation { span, message }: Explanation) -> String {
+    span.map_or(message.clone(), |span| format!("{message} ({})", sources.line_of(span)))
 }
 
 impl Definition {
-    pub fn new(_name: &str, _text: &str, _loader: Loader) -> Result<Self, Fault> {
-        absent()
+    pub fn new(name: &str, text: &str, loader: Loader) -> Result<Self, Fault> {
+        let sources = syntax::read(name, text, loader).map_err(Fault::Model)?;
+        let tree = syntax::parse(sources.text()).map_err(|errors| fault(&sources, &errors))?;
+        let (program, functions) = check(&tree).map_err(|errors| fault(&sources, &errors))?;
+        Ok(Self { sources: Arc::new(sources), tree: Arc::new(tree), program: Arc::new(program), functions })
     }
 
     pub fn syntax_tree(&self) -> String {
-        String::new()
+        self.tree.to_string()
     }
 
     pub fn data(&self) -> Vec<DataDeclaration> {
-        Vec::new()
+        let variables = self.program.declarations(SectionKind::Data).map(|(_, variable)| variable);
+        let describe = |variable: &typed::Variable| DataDeclaration {
+            name: variable.name.to_string(),
+            is_integer: variable.ty.is_integer(),
+            rank: variable.ty.rank(),
+        };
+        variables.map(describe).collect()
     }
 
     /// The text with its includes in place.
     pub fn text(&self) -> &str {
-        ""
+        self.sources.text()
     }
 }
 
-impl Variable {
-    /// Names such as `theta.1.2`, first index fastest.
-    pub fn columns(&self) -> Vec<String> {
-        Vec::new()
+impl Compiler {
+    fn lower<T>(&self, program: impl FnOnce(Lowering) -> Result<T, Vec<Diagnostic>>) -> Result<T, Fault> {
+        let mut functions = self.functions.lock().expect("lowering does not panic");
+        program(Lowering::new(&self.context, &mut functions)).map_err(|errors| fault(&self.context.sources, &errors))
+    }
+
+    fn evaluate(
+        &self,
+        rng: &mut Rng,
+        program: impl FnOnce(Lowering) -> Result<Evaluation, Vec<Diagnostic>>,
+    ) -> Result<Vec<Constant>, Fault> {
+        let constants = self.lower(program)?.constants(|program, keep| run_once(program, rng, keep));
+        constants.map_err(|stop| stopped(&self.context.sources, stop))
+    }
+
+    /// Runs the `transformed data` block, and finds the shapes of the variables that are saved.
+    fn prepare(&mut self, unchecked: &[VariableId], rng: &mut Rng) -> Result<Vec<(VariableId, Variable)>, Fault> {
+        let program = self.context.program.clone();
+        let mut results = self.evaluate(rng, |lowering| lowering.preparation(unchecked))?.into_iter();
+        let transformed = program.declarations(SectionKind::TransformedData).map(|(one, _)| one.variable);
+        self.context.constants.extend(transformed.zip(&mut results));
+        let (mut saved, mut columns) = (Vec::new(), 0);
+        let sections = [Section::Parameters, Section::TransformedParameters, Section::GeneratedQuantities];
+        for (kind, section) in SAVED.into_iter().zip(sections) {
+            for (declaration, variable) in program.declarations(kind) {
+                let shape: Vec<_> = results.by_ref().take(variable.ty.rank()).map(|size| size.as_size()).collect();
+                columns += shape.iter().product::<usize>();
+                if columns > MOST_COLUMNS {
+                    let message =
+                        format!("with `{}`, a draw passes the limit of {MOST_COLUMNS} numbers", variable.name);
+                    return Err(fault(&self.context.sources, &[Diagnostic::new(variable.span, message)]));
+                }
+                self.context.shapes.insert(declaration.variable, shape.clone());
+                let (name, is_integer) = (variable.name.to_string(), variable.ty.is_integer());
+                saved.push((declaration.variable, Variable { name, section, shape, is_integer }));
+            }
+        }
+        Ok(saved)
     }
 }
 
 impl Model {
-    pub fn new(_definition: Definition, _data: Data, _seed: u64) -> Result<Self, Fault> {
-        absent()
+    /// `seed` is for random numbers in `transformed data`.
+    pub fn new(definition: Definition, data: Data, seed: u64) -> Result<Self, Fault> {
+        Self::build(definition, data, seed, &[])
     }
 
+    /// The `optional` data may be absent.
+    fn build(definition: Definition, data: Data, seed: u64, optional: &[VariableId]) -> Result<Self, Fault> {
+        let Definition { sources, program, functions, .. } = definition;
+        let context =
+            Context { sources, program: program.clone(), constants: Default::default(), shapes: Default::default() };
+        let (mut compiler, mut rng) =
+            (Compiler { context, functions: Mutex::new(functions) }, Rng::seed_from_u64(!seed));
+        let absent = compiler.bind(data, optional, &mut rng)?;
+        let (saved, variables): (Vec<_>, Vec<_>) = compiler.prepare(&absent, &mut rng)?.into_iter().unzip();
+
+        let mut facts = program.facts.clone();
+        let mut coordinates = Vec::new();
+        let sizes = compiler.lower(|lowering| lowering.free_sizes())?;
+        for (((declaration, _), size), variable) in
+            program.declarations(SectionKind::Parameters).zip(sizes).zip(&variables)
+        {
+            let range = facts.dimension..facts.dimension + size;
+            facts.dimension = range.end;
+            facts.parameter_names.extend(variable.columns());
+            if let Some(name) = &declaration.block {
+                match facts.blocks.iter_mut().find(|block| block.name == *name) {
+                    Some(block) => block.coordinates.extend(range.clone()),
+                    None => {
+                        facts.blocks.push(ParameterBlock { name: name.clone(), coordinates: range.clone().collect() })
+                    }
+                }
+            }
+            coordinates.push(range);
+        }
+        let density = compiler.lower(|lowering| lowering.density(Part::Posterior))?;
+        let posterior = Executable::new(density.program);
+        let cost = posterior.cost();
+        (facts.has_likelihood, facts.value_cost, facts.gradient_cost) =
+            (density.has_likelihood, cost.value, cost.gradient);
+        let (parts, parameters, unconstrainers) = Default::default();
+        Ok(Self { compiler, facts, variables, saved, coordinates, posterior, parts, parameters, unconstrainers })
+    }
+
+    /// Parameters, transformed parameters and generated quantities, in the order of their declarations.
     pub fn variables(&self) -> &[Variable] {
-        &[]
+        &self.variables
     }
 
-    pub fn outputs(&self, _names: Option<&[String]>) -> Result<Outputs, Fault> {
-        absent()
+    pub fn emit(&self, stage: Stage) -> Result<String, Fault> {
+        Ok(self.posterior.text(stage))
     }
 
-    pub fn unconstrain(&self, _values: &Data, _point: &mut [f64]) -> Result<Vec<bool>, Fault> {
-        absent()
-    }
-
-    pub fn emit(&self, _stage: Stage) -> Result<String, Fault> {
-        absent()
-    }
-}
-
-impl Density for Model {
-    fn facts(&self) -> &Facts {
-        &self.facts
-    }
-
-    fn evaluator(&self, _part: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
-        absent()
-    }
-}
-
-impl Outputs {
-    pub fn variables(&self) -> &[Variable] {
-        &[]
-    }
-
-    pub fn columns(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    pub fn evaluator(&self) -> OutputEvaluator<'_> {
-        OutputEvaluator(self)
-    }
-}
-
-impl OutputEvaluator<'_> {
-    pub fn row(&mut self, _point: &[f64], _rng: &mut Rng, _row: &mut [f64]) -> Result<Option<String>, Fault> {
-        self.0.columns();
-        absent()
+    fn sources(&self) -> &Arc<Sources> {
+        &self.compiler.context.sources
     }
 }

@@ -1,0 +1,75 @@
+//! The model as inference sees it.
+
+use rand::SeedableRng;
+
+use super::{Model, OutputEvaluator, reason, stopped};
+use crate::compiler::executable::{Executable, Runner, Stop};
+use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
+use crate::shared::facts::Facts;
+
+struct ModelEvaluator<'a> {
+    model: &'a Model,
+    runner: Runner<'a>,
+    parameters: Option<OutputEvaluator<'a>>,
+    /// An exact density draws nothing from it.
+    rng: Rng,
+}
+
+impl Density for Model {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
+        let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.density(part))?.program));
+        let executable = match part {
+            Part::Posterior => &self.posterior,
+            _ => self.parts[part as usize].get_or_init(compile).as_ref().map_err(Fault::clone)?,
+        };
+        Ok(Box::new(ModelEvaluator {
+            model: self,
+            runner: executable.runner(),
+            parameters: None,
+            rng: Rng::seed_from_u64(0),
+        }))
+    }
+}
+
+impl ModelEvaluator<'_> {
+    #[inline]
+    fn settle(&self, result: Result<f64, Stop>) -> Result<f64, Fault> {
+        match result {
+            Ok(value) if value < f64::INFINITY => Ok(value),
+            Ok(_) | Err(Stop::Rejected) => Ok(f64::NEG_INFINITY),
+            Err(stop) => Err(stopped(self.model.sources(), stop)),
+        }
+    }
+}
+
+impl Evaluator for ModelEvaluator<'_> {
+    fn value(&mut self, point: &[f64]) -> Result<f64, Fault> {
+        let result = self.runner.run(point, &mut [], &mut self.rng);
+        self.settle(result)
+    }
+
+    fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        let result = self.runner.gradient(point, gradient);
+        self.settle(result)
+    }
+
+    fn rejection(&mut self, point: &[f64]) -> Option<String> {
+        let explained = self.runner.explain(point, &mut [], &self.rng).map(|why| reason(self.model.sources(), why));
+        explained.or_else(|| {
+            let value = self.runner.run(point, &mut [], &mut self.rng).ok().filter(|value| !value.is_finite())?;
+            Some(format!("the log density is {value}"))
+        })
+    }
+
+    fn constrain(&mut self, point: &[f64], parameters: &mut [f64]) -> Result<(), Fault> {
+        let evaluator = match &mut self.parameters {
+            Some(evaluator) => evaluator,
+            none => none.insert(self.model.parameter_outputs()?.evaluator()),
+        };
+        evaluator.row(point, &mut self.rng, parameters).map(drop)
+    }
+}
