@@ -174,7 +174,7 @@ fn unknown_samplers_and_settings_list_the_valid_ones() {
     assert!(error("gibbs").contains("nuts"));
     assert_eq!(
         error("nuts(depth=3)"),
-        "nuts has no setting `depth`; its settings are acceptance, max_depth, halvings, thin"
+        "nuts has no setting `depth`; its settings are acceptance, max_depth, halvings, stages, shortcuts, thin"
     );
     assert_eq!(error("nuts(max_depth=2.5)"), "nuts: `max_depth` must be a whole number from 1 to 15, but is `2.5`");
     assert!(parse_request("nuts(max_depth").is_err());

@@ -10,8 +10,12 @@ use crate::shared::density::{Fault, Rng};
 const LANES: usize = 8;
 type Padded = Vec<[f64; LANES]>;
 
+/// The outer kick and drift of Blanes, Casas and Sanz-Serna's (2014) integrator, as shares of a step.
+const OUTER_KICK: f64 = 0.118_880_109_665_48;
+const OUTER_DRIFT: f64 = 0.296_195_042_611_26;
+
 /// A point of a trajectory. Its vectors are in the metric's white coordinates.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct State {
     /// From the trajectory's start.
     offset: Padded,
@@ -39,6 +43,7 @@ pub struct Integrator<'m> {
     point: Padded,
     gradient: Padded,
     scratch: Vec<f64>,
+    midway: State,
 }
 
 fn padded(values: &[f64]) -> Padded {
@@ -73,6 +78,7 @@ impl<'m> Integrator<'m> {
             point: padded(origin),
             gradient: padded(&zeros),
             scratch: zeros,
+            midway: State::default(),
         }
     }
 
@@ -92,17 +98,27 @@ impl<'m> Integrator<'m> {
             State { offset: zeros.clone(), momentum: zeros.clone(), force: zeros, log_density: 0.0, energy: 0.0 };
         self.point.copy_from_slice(&self.origin);
         self.evaluate(probe, &mut state, 0.0)?;
+        self.midway.clone_from(&state);
         Ok(state)
     }
 
     /// Makes `state` the start of the next trajectory.
     pub fn move_origin(&mut self, state: &mut State) {
-        for ((origin, scales), offset) in self.origin.iter_mut().zip(&self.scales).zip(&state.offset) {
-            *origin = lanes(|i| origin[i] + scales[i] * offset[i]);
-        }
-        let origin = &mut self.origin.as_flattened_mut()[..self.dimension];
-        self.metric.correct_point(&state.offset.as_flattened()[..self.dimension], origin, &mut self.scratch);
+        self.place(state);
+        std::mem::swap(&mut self.origin, &mut self.point);
         state.offset.fill([0.0; LANES]);
+    }
+
+    /// The point at which `state` is.
+    pub fn place(&mut self, state: &State) -> &[f64] {
+        for (((point, origin), scales), offset) in
+            self.point.iter_mut().zip(&self.origin).zip(&self.scales).zip(&state.offset)
+        {
+            *point = lanes(|i| origin[i] + scales[i] * offset[i]);
+        }
+        let point = &mut self.point.as_flattened_mut()[..self.dimension];
+        self.metric.correct_point(&state.offset.as_flattened()[..self.dimension], point, &mut self.scratch);
+        point
     }
 
     pub fn refresh_momentum(&self, state: &mut State, rng: &mut Rng) {
@@ -111,9 +127,42 @@ impl<'m> Integrator<'m> {
         state.energy = 0.5 * total(squares) - state.log_density;
     }
 
-    /// A negative `size` steps back in time.
+    /// A step of one or three stages, each of which takes a gradient. A negative `size` steps back in time.
     #[inline]
-    pub fn step(&mut self, probe: &mut Probe, from: &State, to: &mut State, size: f64) -> Result<(), Fault> {
+    pub fn step(
+        &mut self,
+        probe: &mut Probe,
+        from: &State,
+        to: &mut State,
+        size: f64,
+        stages: u32,
+    ) -> Result<(), Fault> {
+        if stages == 1 {
+            return self.stage(probe, from, to, [0.5 * size, size, 0.5 * size]);
+        }
+        if stages == 2 {
+            let mut midway = std::mem::take(&mut self.midway);
+            self.stage(probe, from, &mut midway, [0.211781 * size, 0.5 * size, 0.0])?;
+            self.stage(probe, &midway, to, [(1.0 - 2.0 * 0.211781) * size, 0.5 * size, 0.211781 * size])?;
+            self.midway = midway;
+            return Ok(());
+        }
+        let (outer, inner, drift) = (OUTER_KICK * size, (0.5 - OUTER_KICK) * size, OUTER_DRIFT * size);
+        self.stage(probe, from, to, [outer, drift, 0.0])?;
+        for times in [[inner, size - 2.0 * drift, 0.0], [inner, drift, outer]] {
+            if to.energy.is_finite() {
+                let mut next = std::mem::take(&mut self.midway);
+                self.stage(probe, to, &mut next, times)?;
+                self.midway = std::mem::replace(to, next);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the force act, the position drift, and the new force act, each for its own time.
+    #[inline]
+    fn stage(&mut self, probe: &mut Probe, from: &State, to: &mut State, times: [f64; 3]) -> Result<(), Fault> {
+        let [first_kick, drift, last_kick] = times;
         let Self { arch, scales, origin, point, dimension, .. } = self;
         arch.dispatch(
             #[inline(always)]
@@ -122,8 +171,8 @@ impl<'m> Integrator<'m> {
                 let after = to.offset.iter_mut().zip(&mut to.momentum);
                 let placed = point.iter_mut().zip(&*origin).zip(&*scales);
                 for ((((offset, momentum), force), after), ((point, origin), scales)) in before.zip(after).zip(placed) {
-                    let momentum = lanes(|i| momentum[i] + 0.5 * size * force[i]);
-                    let offset = lanes(|i| offset[i] + size * momentum[i]);
+                    let momentum = lanes(|i| momentum[i] + first_kick * force[i]);
+                    let offset = lanes(|i| offset[i] + drift * momentum[i]);
                     *point = lanes(|i| origin[i] + scales[i] * offset[i]);
                     (*after.0, *after.1) = (offset, momentum);
                 }
@@ -131,7 +180,7 @@ impl<'m> Integrator<'m> {
         );
         let point = &mut point.as_flattened_mut()[..*dimension];
         self.metric.correct_point(&to.offset.as_flattened()[..*dimension], point, &mut self.scratch);
-        self.evaluate(probe, to, 0.5 * size)
+        self.evaluate(probe, to, last_kick)
     }
 
     /// Finds the force at `self.point`, and lets it act for `time`.

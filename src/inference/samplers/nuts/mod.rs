@@ -2,7 +2,9 @@
 
 mod estimate;
 mod leapfrog;
+mod memory;
 mod metric;
+mod shortcut;
 mod trajectory;
 mod warmup;
 
@@ -10,6 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::metric::Metric;
+use self::shortcut::Shortcut;
 use self::trajectory::{Limits, Walker};
 use self::warmup::Warmup;
 use super::Builder;
@@ -24,18 +27,22 @@ use crate::shared::density::{Fault, Rng};
 const STATISTICS: [&str; 6] = ["accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"];
 /// After divergences, the target acceptance rate rises to the next of these.
 const CAUTIOUS_ACCEPTANCES: [f64; 2] = [0.92, 0.98];
+/// Where there is a shortcut, one transition in this many still searches for its own length.
+const NUTS_PERIOD: usize = 12;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct NutsSettings {
     acceptance: f64,
     max_depth: u32,
     halvings: u32,
+    stages: Option<u32>,
+    shortcuts: bool,
     thin: Option<usize>,
 }
 
 impl Default for NutsSettings {
     fn default() -> Self {
-        Self { acceptance: 0.8, max_depth: 10, halvings: 8, thin: None }
+        Self { acceptance: 0.8, max_depth: 10, halvings: 8, stages: None, shortcuts: true, thin: None }
     }
 }
 
@@ -45,6 +52,8 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         acceptance: settings.number("acceptance", 0.3..=0.999)?.unwrap_or(default.acceptance),
         max_depth: settings.number("max_depth", 1..=15)?.unwrap_or(default.max_depth),
         halvings: settings.number("halvings", 0..=12)?.unwrap_or(default.halvings),
+        stages: settings.choice("stages", &[("1", 1), ("2", 2), ("3", 3)])?,
+        shortcuts: settings.flag("shortcuts")?.unwrap_or(default.shortcuts),
         thin: settings.number("thin", 1..=1_000_000)?,
     };
     Ok(Box::new(move |target, options, _| {
@@ -66,7 +75,7 @@ struct Tally {
     transitions: usize,
     divergences: usize,
     cut_short: usize,
-    leapfrogs: u64,
+    gradients: u64,
     acceptance: f64,
 }
 
@@ -81,7 +90,9 @@ pub struct Nuts {
     /// The rate that the step size is tuned for.
     acceptance: f64,
     /// The mean number of gradients in a transition.
-    leapfrogs: f64,
+    gradients: f64,
+    stages: u32,
+    shortcut: Option<Shortcut>,
     thin: usize,
     warmup: Option<Warmup>,
     warmup_transitions: usize,
@@ -103,7 +114,9 @@ impl Nuts {
             has_laplace_metric: mode.is_some() && !start.is_irregular,
             scales: start.deviations(),
             acceptance: settings.acceptance,
-            leapfrogs: 15.0,
+            gradients: 15.0,
+            stages: settings.stages.unwrap_or(1),
+            shortcut: None,
             thin: settings.thin.unwrap_or(1),
             warmup: (options.warmup != Some(0)).then(|| Warmup::new(options.chains, options.warmup)),
             warmup_transitions: 0,
@@ -111,7 +124,12 @@ impl Nuts {
     }
 
     fn limits(&self) -> Limits {
-        Limits { step_size: self.chains[0].step_size, depth: self.settings.max_depth, halvings: self.settings.halvings }
+        Limits {
+            step_size: self.chains[0].step_size,
+            stages: self.stages,
+            depth: self.settings.max_depth,
+            halvings: self.settings.halvings,
+        }
     }
 
     /// Rough nanoseconds for a leapfrog step under a diagonal metric.
@@ -119,8 +137,8 @@ impl Nuts {
         target.facts().gradient_cost + 40.0 + 0.8 * target.dimension() as f64
     }
 
-    fn transition_cost(&self, target: &Target) -> f64 {
-        self.leapfrogs * (Self::plain_step_cost(target) + self.metric.cost()) + 3.0 * target.dimension() as f64
+    fn transition_cost(&self, target: &Target, gradients: f64) -> f64 {
+        gradients * (Self::plain_step_cost(target) + self.metric.cost()) + 3.0 * target.dimension() as f64
     }
 
     fn total(&self, count: impl Fn(&Tally) -> f64) -> f64 {
@@ -128,6 +146,8 @@ impl Nuts {
     }
 
     fn retune(&mut self, transitions: usize) {
+        // What went wrong may be that no one length suits the whole posterior.
+        (self.shortcut, self.settings.shortcuts) = (None, false);
         self.warmup = Some(Warmup::resumed(self.chains.len(), transitions));
         self.chains.iter_mut().for_each(|chain| chain.tally = Tally::default());
     }
@@ -148,14 +168,14 @@ impl Sampler for Nuts {
             "Warmed up for {} transitions a chain, to a {} metric and {:.1} gradients a transition; keeping one in {}.",
             self.warmup_transitions,
             self.metric.name(),
-            self.leapfrogs,
+            self.gradients,
             self.thin
         ));
         Ok(true)
     }
 
     fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
-        let (limits, thin, metric) = (self.limits(), self.thin, &self.metric);
+        let (limits, thin, metric, shortcut) = (self.limits(), self.thin, &self.metric, self.shortcut);
         let draw = |chain: &mut Chain| {
             let (mut probe, tally) = (target.probe(), &mut chain.tally);
             let mut walker = Walker::new(metric, &chain.point, limits, &mut probe, &mut chain.rng)?;
@@ -163,12 +183,15 @@ impl Sampler for Nuts {
             for _ in 0..count {
                 let (mut last, mut diverged) = (Default::default(), false);
                 for _ in 0..thin {
-                    last = walker.advance()?;
+                    last = match shortcut {
+                        Some(shortcut) if tally.transitions % NUTS_PERIOD != 0 => walker.glide(shortcut.duration)?,
+                        _ => walker.advance()?,
+                    };
                     diverged |= last.diverged;
                     tally.transitions += 1;
                     tally.divergences += usize::from(last.diverged);
                     tally.cut_short += usize::from(last.was_cut_short);
-                    tally.leapfrogs += u64::from(last.gradients);
+                    tally.gradients += u64::from(last.gradients);
                     tally.acceptance += last.acceptance;
                 }
                 let (depth, gradients) = (last.depth.into(), last.gradients.into());
@@ -179,12 +202,12 @@ impl Sampler for Nuts {
             Ok(draws)
         };
         let draws = self.chains.par_iter_mut().map(draw).collect();
-        self.leapfrogs = self.total(|tally| tally.leapfrogs as f64) / self.total(|tally| tally.transitions as f64);
+        self.gradients = self.total(|tally| tally.gradients as f64) / self.total(|tally| tally.transitions as f64);
         draws
     }
 
     fn draw_cost(&self, target: &Target) -> f64 {
-        self.thin as f64 * self.transition_cost(target)
+        self.thin as f64 * self.transition_cost(target, self.gradients)
     }
 
     fn thin_more(&mut self, factor: usize) -> bool {
@@ -221,12 +244,15 @@ impl Sampler for Nuts {
             .setting("acceptance", self.acceptance)
             .setting("max_depth", self.settings.max_depth)
             .setting("halvings", self.settings.halvings)
+            .setting("stages", self.stages)
+            .setting("shortcuts", self.settings.shortcuts)
             .setting("thin", self.thin)
             .setting("warmup", self.warmup_transitions)
             .finding("metric", self.metric.name())
+            .finding("shortcut_duration", self.shortcut.map(|shortcut| shortcut.duration))
             .finding("step_size", self.chains[0].step_size)
             .finding("acceptance", self.total(|tally| tally.acceptance) / transitions)
-            .finding("gradients_per_transition", self.leapfrogs)
+            .finding("gradients_per_transition", self.gradients)
             .finding("divergences", self.total(|tally| tally.divergences as f64) as u64)
             .finding("at_max_depth", self.total(|tally| tally.cut_short as f64) as u64)
     }

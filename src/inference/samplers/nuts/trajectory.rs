@@ -7,6 +7,7 @@ use rand::RngExt;
 
 use super::leapfrog::{Integrator, State};
 use super::metric::Metric;
+use crate::inference::samplers::metropolis::{Hastings, Ratio};
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 
@@ -20,6 +21,8 @@ const SCRATCH: [usize; 2] = [0, 1];
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub step_size: f64,
+    /// Gradients a step.
+    pub stages: u32,
     /// At most 15, so that the states in use fit a 64-bit mask.
     pub depth: u32,
     /// How many times a step may be halved.
@@ -123,10 +126,7 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
     }
 
     pub fn advance(&mut self) -> Result<Transition, Fault> {
-        let start = self.current;
-        self.integrator.refresh_momentum(&mut self.pool[start], self.rng);
-        (self.transition, self.steps, self.start_energy) = (Transition::default(), 0, self.pool[start].energy);
-        let mut whole = Tree { first: start, last: start, chosen: start, weight: 1.0 };
+        let mut whole = self.launch();
         let (reversals, mut size) = (self.rng.random::<u32>(), self.limits.step_size);
         for depth in 0..self.limits.depth {
             if reversals >> depth & 1 == 1 {
@@ -143,10 +143,50 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
             (whole.last, whole.weight) = (more.last, whole.weight + more.weight);
             self.transition.was_cut_short = depth + 1 == self.limits.depth;
         }
-        self.current = whole.chosen;
-        self.integrator.move_origin(&mut self.pool[self.current]);
         let acceptance = if self.steps > 0 { self.transition.acceptance / f64::from(self.steps) } else { 0.5 };
-        Ok(Transition { acceptance, energy: self.pool[self.current].energy, ..self.transition })
+        Ok(self.land(whole.chosen, acceptance))
+    }
+
+    /// A plain Hamiltonian transition, of about this duration.
+    pub fn glide(&mut self, duration: f64) -> Result<Transition, Fault> {
+        let (end, ratio) = self.propose(duration)?;
+        let chosen = if ratio.accept(self.rng) { end } else { self.current };
+        Ok(self.land(chosen, ratio.probability()))
+    }
+
+    /// Writes where a glide would end, without going there.
+    pub fn try_glide(&mut self, duration: f64, point: &mut [f64]) -> Result<Transition, Fault> {
+        let (end, ratio) = self.propose(duration)?;
+        point.copy_from_slice(self.integrator.place(&self.pool[end]));
+        Ok(Transition { acceptance: ratio.probability(), ..self.transition })
+    }
+
+    fn propose(&mut self, duration: f64) -> Result<(usize, Ratio), Fault> {
+        let start = self.launch();
+        // Varying the duration keeps any coordinate from returning to its start every time.
+        let duration = duration * self.rng.random_range(0.75..1.25);
+        let steps = (duration / self.limits.step_size - 0.15).ceil().max(1.0);
+        let mut end = start.last;
+        for _ in 0..steps as usize {
+            match self.step(end, duration / steps, start.mask() | 1 << end)? {
+                Some((next, _)) => end = next,
+                None => return Ok((end, Ratio::new(0.0, f64::NEG_INFINITY, Hastings::SYMMETRIC))),
+            }
+        }
+        Ok((end, Ratio::new(-self.start_energy, -self.pool[end].energy, Hastings::SYMMETRIC)))
+    }
+
+    fn launch(&mut self) -> Tree {
+        let start = self.current;
+        self.integrator.refresh_momentum(&mut self.pool[start], self.rng);
+        (self.transition, self.steps, self.start_energy) = (Transition::default(), 0, self.pool[start].energy);
+        Tree { first: start, last: start, chosen: start, weight: 1.0 }
+    }
+
+    fn land(&mut self, chosen: usize, acceptance: f64) -> Transition {
+        self.current = chosen;
+        self.integrator.move_origin(&mut self.pool[chosen]);
+        Transition { acceptance, energy: self.pool[chosen].energy, ..self.transition }
     }
 
     /// Two to the `depth` further states, unless they turn or break off. States in `reserved` are left alone.
@@ -172,6 +212,15 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
     }
 
     fn leaf(&mut self, from: usize, size: f64, reserved: u64) -> Result<Option<Tree>, Fault> {
+        let Some((to, is_whole)) = self.step(from, size, reserved)? else { return Ok(None) };
+        let weight = (self.start_energy - self.pool[to].energy).min(600.0).exp();
+        self.transition.acceptance += if is_whole { weight.min(1.0) } else { 0.0 };
+        Ok(Some(Tree { first: to, last: to, chosen: to, weight }))
+    }
+
+    /// The next state and whether it was reached without splitting the step, unless the trajectory breaks off.
+    #[inline]
+    fn step(&mut self, from: usize, size: f64, reserved: u64) -> Result<Option<(usize, bool)>, Fault> {
         let to = (reserved | 1 << SCRATCH[0] | 1 << SCRATCH[1]).trailing_ones() as usize;
         if to == self.pool.len() {
             self.pool.push(self.pool[from].clone());
@@ -180,12 +229,7 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
         self.steps += 1;
         let tolerance = if self.limits.halvings == 0 { DIVERGENCE } else { ENERGY_TOLERANCE };
         let is_smooth = (self.pool[to].energy - self.pool[from].energy).abs() <= tolerance;
-        if !is_smooth && !self.split(from, to, size)? {
-            return Ok(None);
-        }
-        let weight = (self.start_energy - self.pool[to].energy).min(600.0).exp();
-        self.transition.acceptance += if is_smooth { weight.min(1.0) } else { 0.0 };
-        Ok(Some(Tree { first: to, last: to, chosen: to, weight }))
+        Ok((is_smooth || self.split(from, to, size)?).then_some((to, is_smooth)))
     }
 
     /// Retakes a step in ever smaller parts, and says whether the trajectory may go on from its end.
@@ -231,8 +275,8 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
 
     #[inline]
     fn leap(&mut self, from: usize, to: usize, size: f64) -> Result<(), Fault> {
-        self.transition.gradients += 1;
+        self.transition.gradients += self.limits.stages;
         let [from, to] = self.pool.get_disjoint_mut([from, to]).expect("a step joins two states of the pool");
-        self.integrator.step(self.probe, from, to, size)
+        self.integrator.step(self.probe, from, to, size, self.limits.stages)
     }
 }

@@ -4,15 +4,18 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::estimate::Sample;
+use super::memory::Jumps;
+use super::shortcut;
 use super::trajectory::{Limits, Walker};
 use super::{Chain, Nuts};
 use crate::inference::samplers::sampler::{STAGE_COST, Story, autocorrelation_time, best_thinning};
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
+use crate::shared::math::simd::axpy;
 
 const FIRST_WINDOW: usize = 8;
 /// Transitions a chain in the last window, which tunes only the step size.
-const LAST_WINDOW: usize = 16;
+const LAST_WINDOW: usize = 20;
 /// Transitions a chain before which warm-up never ends, and after which it always does.
 const LEAST_TRANSITIONS: usize = 60;
 const MOST_TRANSITIONS: usize = 1000;
@@ -23,8 +26,8 @@ const ENOUGH_DRAWS: f64 = 30.0;
 
 /// What one chain saw in one window.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Trace {
-    points: Vec<f64>,
+pub struct Trace {
+    pub points: Vec<f64>,
     gradients: Vec<f64>,
     log_densities: Vec<f64>,
     leapfrogs: u64,
@@ -60,7 +63,7 @@ impl Warmup {
     /// Does a stage's work, and says whether warm-up is over.
     pub fn advance(&mut self, nuts: &mut Nuts, target: &Target, story: &mut Story) -> Result<bool, Fault> {
         let done = self.current[0].log_densities.len();
-        let count = (self.length - done).min((STAGE_COST / nuts.transition_cost(target)) as usize + 1);
+        let count = (self.length - done).min((STAGE_COST / nuts.transition_cost(target, nuts.gradients)) as usize + 1);
         let mut limits = nuts.limits();
         if self.windows < EARLY_WINDOWS {
             (limits.depth, limits.halvings) = (limits.depth.min(4 + self.windows as u32), 0);
@@ -73,30 +76,28 @@ impl Warmup {
             return Ok(false);
         }
         let finished = self.is_last;
-        self.end_window(nuts, target, story);
+        self.end_window(nuts, target, story)?;
         Ok(finished)
     }
 
-    fn end_window(&mut self, nuts: &mut Nuts, target: &Target, story: &mut Story) {
-        let leapfrogs_before = nuts.leapfrogs;
+    fn end_window(&mut self, nuts: &mut Nuts, target: &Target, story: &mut Story) -> Result<(), Fault> {
+        let gradients_before = nuts.gradients;
         let leapfrogs = self.current.iter().map(|trace| trace.leapfrogs).sum::<u64>() as f64;
-        nuts.leapfrogs = leapfrogs / (self.length * self.current.len()) as f64;
+        nuts.gradients = leapfrogs / (self.length * self.current.len()) as f64;
         if self.windows >= EARLY_WINDOWS {
             self.rescue_trapped_chains(nuts, story);
             self.pool_step_sizes(nuts);
         }
-        let memory = self.memory(target.dimension());
+        let means = self.means(target.dimension());
+        let memory = self.memory(&means);
         if self.is_last {
-            let repeats = |thin: usize| autocorrelation_time(memory, thin);
-            let thin = best_thinning(target.facts(), nuts.transition_cost(target), repeats);
-            nuts.thin = nuts.settings.thin.unwrap_or(thin.max(nuts.thin));
-            return;
+            return self.finish(nuts, &means, memory, target);
         }
         let draws = self.learn_metric(nuts, target, leapfrogs);
         // Long trajectories mean that a better metric would repay a longer search.
-        let is_settled = nuts.warmup_transitions as f64 >= (LEAST_TRANSITIONS as f64).max(6.0 * nuts.leapfrogs)
+        let is_settled = nuts.warmup_transitions as f64 >= (LEAST_TRANSITIONS as f64).max(6.0 * nuts.gradients)
             && self.windows >= EARLY_WINDOWS
-            && nuts.leapfrogs > 0.7 * leapfrogs_before
+            && nuts.gradients > 0.7 * gradients_before
             && draws as f64 / autocorrelation_time(memory, 1) >= ENOUGH_DRAWS
             && !self.is_drifting();
         let longer = self.length * 3 / 2;
@@ -112,6 +113,28 @@ impl Warmup {
         };
         self.windows += 1;
         self.previous = std::mem::replace(&mut self.current, vec![Trace::default(); nuts.chains.len()]);
+        Ok(())
+    }
+
+    /// Chooses the shortcut and the thinning.
+    fn finish(&self, nuts: &mut Nuts, means: &[f64], mut memory: f64, target: &Target) -> Result<(), Fault> {
+        let mut gradients = nuts.gradients;
+        // Even at its best, NUTS remembers the size of its last draw, which limits the tail ESS.
+        let one_step = self.jumps(means, 1).memory().max(0.3);
+        if nuts.settings.shortcuts {
+            nuts.shortcut = shortcut::find(nuts, &self.current, means, one_step, target)?;
+        }
+        memory = match nuts.shortcut {
+            Some(shortcut) => {
+                gradients = shortcut.gradients + nuts.gradients / super::NUTS_PERIOD as f64;
+                shortcut.memory.max(if memory > 0.5 { memory } else { 0.15 })
+            }
+            None => memory.max(one_step),
+        };
+        let repeats = |thin: usize| autocorrelation_time(memory, thin);
+        let thin = best_thinning(target.facts(), nuts.transition_cost(target, gradients), repeats);
+        (nuts.thin, nuts.gradients) = (nuts.settings.thin.unwrap_or(thin.max(nuts.thin)), gradients);
+        Ok(())
     }
 
     /// The last two windows, except at first, when the earlier one is still on its way to the mass.
@@ -177,36 +200,29 @@ impl Warmup {
         (level - mean(&before)).powi(2) > 0.6 * variance
     }
 
-    /// The autocorrelation over one transition of the slowest coordinate, judged from lags of up to eight.
-    fn memory(&self, dimension: usize) -> f64 {
+    fn means(&self, dimension: usize) -> Vec<f64> {
         let rows = || self.recent().flat_map(|trace| trace.points.chunks_exact(dimension));
-        let count = rows().count() as f64;
-        let (mut means, mut variances) = (vec![0.0; dimension], vec![0.0; dimension]);
-        rows().for_each(|row| crate::shared::math::simd::axpy(1.0 / count, row, &mut means));
-        rows().for_each(|row| add_squared_differences(row, &means, 1.0 / count, &mut variances));
-        // The largest of many noisy correlations is too large by about this much.
-        let noise = (2.0 * (dimension as f64 + 1.0).ln() / count).sqrt();
-        let at_lag = |lag: usize| {
-            let (mut jumps, mut pairs) = (vec![0.0; dimension], 0.0);
-            for trace in self.recent() {
-                let rows = trace.points.chunks_exact(dimension);
-                for (earlier, later) in rows.clone().zip(rows.skip(lag)) {
-                    add_squared_differences(earlier, later, 0.5, &mut jumps);
-                    pairs += 1.0;
-                }
-            }
-            let least =
-                jumps.iter().zip(&variances).map(|(jump, variance)| jump / pairs / variance).fold(1.0, f64::min);
-            let correlation = 1.0 - least / (1.0 - 1.3 * noise).max(0.3);
-            if correlation > 0.15 { correlation.powf(1.0 / lag as f64) } else { 0.0 }
-        };
-        // Even at its best, NUTS remembers the size of its last draw, which limits the tail ESS.
-        [1, 2, 4, 8].into_iter().map(at_lag).fold(0.25, f64::max).min(0.999)
+        let (share, mut means) = ((rows().count() as f64).recip(), vec![0.0; dimension]);
+        rows().for_each(|row| axpy(share, row, &mut means));
+        means
     }
-}
 
-fn add_squared_differences(a: &[f64], b: &[f64], weight: f64, sums: &mut [f64]) {
-    sums.iter_mut().zip(a).zip(b).for_each(|((sum, a), b)| *sum += weight * (a - b) * (a - b));
+    fn jumps(&self, means: &[f64], lag: usize) -> Jumps {
+        let mut jumps = Jumps::new(means.len());
+        for rows in self.recent().map(|trace| trace.points.chunks_exact(means.len())) {
+            rows.clone().zip(rows.skip(lag)).for_each(|(earlier, later)| jumps.add(earlier, later, means, 1.0));
+        }
+        jumps
+    }
+
+    /// The slowest coordinate's autocorrelation over one transition, judged also from longer lags.
+    fn memory(&self, means: &[f64]) -> f64 {
+        let at_lag = |lag: usize| {
+            let correlation = self.jumps(means, lag).correlation();
+            if correlation > 0.2 && lag < self.length { correlation.powf(1.0 / lag as f64) } else { 0.0 }
+        };
+        [1, 3, 8].into_iter().map(at_lag).fold(0.0, f64::max).min(0.999)
+    }
 }
 
 fn mean(values: &[f64]) -> f64 {
