@@ -24,7 +24,12 @@ pub struct Explanation {
 }
 
 /// Runs the reference program without its printing, and returns how it fails.
-pub(super) fn rerun(reference: &Program, point: &[f64], output: &mut [f64], rng: &Rng) -> Option<(Halt, Option<(Site, String)>)> {
+pub(super) fn rerun(
+    reference: &Program,
+    point: &[f64],
+    output: &mut [f64],
+    rng: &Rng,
+) -> Option<(Halt, Option<(Site, String)>)> {
     let mut interpreter = Interpreter::new(reference);
     interpreter.host.is_silent = true;
     let halt = interpreter.run(point, output, &mut rng.clone()).err()?;

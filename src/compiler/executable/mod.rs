@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 
 use rand::SeedableRng;
 
-pub use self::failures::{Explanation, Stop};
 use self::failures::resolve_domain_checks;
-pub use self::once::run_once;
+pub use self::failures::{Explanation, Stop};
 use self::once::run_fastest;
+pub use self::once::run_once;
 pub use self::runner::Runner;
 use super::ir::Program;
 use super::jit::Code;
@@ -116,4 +116,3 @@ impl Executable {
         })
     }
 }
-

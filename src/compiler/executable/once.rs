@@ -42,4 +42,3 @@ pub(super) fn run_fastest(program: &Program, rng: &mut Rng, keep: &[Buffer]) -> 
     machine.run(&[], &mut [], rng)?;
     Ok(keep.iter().map(|&buffer| numbers(buffer, machine.take(buffer))).collect())
 }
-

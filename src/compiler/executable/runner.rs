@@ -41,7 +41,11 @@ impl<'a> Runner<'a> {
     pub fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
         let log_density = self.differentiate(Entry::Gradient, point, gradient)?;
         let has_nan = gradient.iter().fold(false, |has_nan, partial| has_nan | partial.is_nan());
-        if has_nan && log_density.is_finite() { self.differentiate(Entry::CarefulGradient, point, gradient) } else { Ok(log_density) }
+        if has_nan && log_density.is_finite() {
+            self.differentiate(Entry::CarefulGradient, point, gradient)
+        } else {
+            Ok(log_density)
+        }
     }
 
     /// Why a run that started with this generator fails, if it does. Slow.
@@ -70,7 +74,11 @@ impl<'a> Runner<'a> {
 }
 
 #[inline]
-fn shards<'s, 'a>(all: &'s mut [Vec<Shard<'a>>; 3], executable: &'a Executable, entry: Entry) -> Result<&'s mut [Shard<'a>], Stop> {
+fn shards<'s, 'a>(
+    all: &'s mut [Vec<Shard<'a>>; 3],
+    executable: &'a Executable,
+    entry: Entry,
+) -> Result<&'s mut [Shard<'a>], Stop> {
     let shards = &mut all[entry as usize];
     if shards.is_empty() {
         let code = executable.code(entry)?;

@@ -18,13 +18,20 @@ pub fn shard(program: &Program) -> Option<(Program, usize)> {
     let input = program.buffers.iter().position(|info| matches!(info.storage, Storage::Input(_)))?;
     let Storage::Input(dimension) = program.buffers[input].storage else { return None };
     let mut can_repeat = program.buffers.iter().all(|info| !matches!(info.storage, Storage::Output(_)));
-    program.walk(|statement| can_repeat &= !matches!(statement, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. }));
+    program.walk(|statement| {
+        can_repeat &= !matches!(statement, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. })
+    });
     let is_divided = |statement: &Statement| {
         matches!(*statement, Statement::For { start, end, .. } if program.as_int(start).and(program.as_int(end)).is_some())
             && program.statement_cost(statement, 0) > LEAST_COST / 10.0
             && program.outer_buffers(std::slice::from_ref(statement), Access::Write).is_empty()
     };
-    let divided: f64 = program.main.iter().filter(|statement| is_divided(statement)).map(|statement| program.statement_cost(statement, 0)).sum();
+    let divided: f64 = program
+        .main
+        .iter()
+        .filter(|statement| is_divided(statement))
+        .map(|statement| program.statement_cost(statement, 0))
+        .sum();
     let repeated = program.cost() - divided + dimension as f64;
     let count = ((divided / LEAST_COST).min(MOST_REPEATED * divided / repeated) as usize).min(MOST_SHARDS);
     if !can_repeat || count < 2 {
@@ -46,7 +53,8 @@ pub fn shard(program: &Program) -> Option<(Program, usize)> {
             continue;
         };
         let (first, passes) = (program.as_int(start)?, program.trip_count(start, end)?);
-        let bounds = Numbers::ints((0..=count).map(|shard| first + (i128::from(passes) * shard as i128 / count as i128) as i64));
+        let bounds =
+            Numbers::ints((0..=count).map(|shard| first + (i128::from(passes) * shard as i128 / count as i128) as i64));
         let bounds = copier.new.constant("bounds", Arc::new(bounds));
         let (start, end) = (copier.new.load(bounds, number), copier.new.load(bounds, next));
         let at = copier.new.begin_for(start, end);
@@ -64,7 +72,12 @@ fn count_once<'a>(copier: &mut Copier<'a>, statement: &'a Statement, is_first: V
         let counted = copier.new.select(is_first, term, zero);
         return copier.new.target(counted);
     }
-    Copier::nest(copier, |copier| copier, statement, |copier, block| {
-        block.iter().for_each(|inner| count_once(copier, inner, is_first));
-    });
+    Copier::nest(
+        copier,
+        |copier| copier,
+        statement,
+        |copier, block| {
+            block.iter().for_each(|inner| count_once(copier, inner, is_first));
+        },
+    );
 }

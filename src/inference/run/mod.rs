@@ -252,8 +252,11 @@ impl Attempt {
             Review::Fail(own) => return Next::Finish(problem.into_iter().chain([own]).collect()),
         }
         let Some(problem) = problem else { return Next::Finish(Vec::new()) };
-        let patience = if modes > 1 { 1 } else { 3 };
-        if options.draws.is_some() || self.times_apart >= patience {
+        let patience = if modes > 1 || verdict::is_improper(&problem) { 1 } else { 3 };
+        if options.draws.is_some()
+            || self.times_apart >= patience
+            || (verdict::is_improper(&problem) && ess >= LEAST_ESS)
+        {
             return Next::Finish(vec![problem]);
         }
         // R-hat's excess over one and the reciprocal of the ESS both fall in proportion to the run's length.

@@ -106,6 +106,10 @@ pub fn is_too_short(problem: &Problem) -> bool {
     problem.cause == SHORT[0]
 }
 
+pub fn is_improper(problem: &Problem) -> bool {
+    problem.cause == IMPROPER[0]
+}
+
 fn column(rows: &[f64], width: usize, index: usize) -> Vec<f64> {
     rows.chunks_exact(width).map(|row| row[index]).collect()
 }

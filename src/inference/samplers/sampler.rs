@@ -116,7 +116,8 @@ pub fn best_thinning(facts: &Facts, step_cost: f64, repeats: impl Fn(usize) -> f
     let cost = |thin: usize| repeats(thin) * (keeping_cost + thin as f64 * step_cost);
     let affordable = [1, 2, 3, 4, 6, 8, 12, 16].into_iter().filter(|&thin| thin as f64 * step_cost < 2e6);
     let best = affordable.clone().filter(|&thin| is_enough(thin)).min_by(|&a, &b| cost(a).total_cmp(&cost(b)));
-    best.or(affordable.max()).unwrap_or(1)
+    // A chain that slow may never converge, which a short first attempt shows as well as a long one.
+    best.or(affordable.take(2).max()).unwrap_or(1)
 }
 
 /// Of every `thin`-th step of a chain whose autocorrelation falls by the factor `memory` each step.

@@ -23,7 +23,9 @@ impl Simplifier<'_> {
                 let row = self.copier.new.int(cell % rows);
                 self.product_cell([left, right, *output], inner, row, cell / rows);
             }
-        } else if columns == 1 && inner <= if rows < MOST_COLUMNS_IF_LONG.1 { MOST_COLUMNS } else { MOST_COLUMNS_IF_LONG.0 } {
+        } else if columns == 1
+            && inner <= if rows < MOST_COLUMNS_IF_LONG.1 { MOST_COLUMNS } else { MOST_COLUMNS_IF_LONG.0 }
+        {
             let row = self.copier.new.begin_count(left.rows);
             self.loop_body(vec![output.buffer], |this| this.product_cell([left, right, *output], inner, row, 0));
         } else {

@@ -10,6 +10,8 @@ use crate::shared::density::Rng;
 /// Keeps the covariances of few draws positive definite.
 const RIDGE: f64 = 1e-9;
 const LEAST_SUBSPACE: usize = 8;
+/// In up to this many dimensions every direction is examined, whatever the budget.
+const CHEAP_DIMENSIONS: usize = 64;
 
 /// Centred draws and gradients, one in each column, scaled so that each coordinate varies equally in both.
 pub struct Sample {
@@ -86,7 +88,8 @@ impl Sample {
         let (dimension, count) = self.points.shape();
         let cost = |size: usize| 0.7 * (count * dimension * size) as f64 + 8.0 * (size as f64).powi(3);
         let affordable = (LEAST_SUBSPACE..).find(|&size| cost(size) > budget)?;
-        let size = if dimension <= 4 * LEAST_SUBSPACE { dimension } else { affordable }.min(count / 3);
+        let takes_all = dimension <= affordable.max(CHEAP_DIMENSIONS) && count >= 2 * dimension;
+        let size = if takes_all { dimension } else { affordable.min(count / 3) };
         let basis = (size < dimension).then(|| self.unsettled_subspace(size, rng));
         let covariance = |columns: &DMatrix<f64>| {
             let projected = basis.as_ref().map(|basis| basis.transpose() * columns);

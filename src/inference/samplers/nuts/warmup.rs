@@ -155,8 +155,7 @@ impl Warmup {
         nuts.metric = if self.windows + 1 < EARLY_WINDOWS && !knew_all {
             super::Metric::diagonal(sample.scales.clone())
         } else {
-            let budget = if knew_all { 1e7 } else { 0.3 * leapfrogs * step_cost };
-            sample.metric(step_cost, budget, &mut nuts.chains[0].rng)
+            sample.metric(step_cost, 0.3 * leapfrogs * step_cost, &mut nuts.chains[0].rng)
         };
         nuts.scales = sample.scales;
         draws
