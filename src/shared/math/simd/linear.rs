@@ -63,6 +63,17 @@ dispatched! {
 }
 
 dispatched! {
+    /// Turns each pair `(x[i], y[i])` anticlockwise.
+    pub fn rotate[simd](x: &mut [f64], y: &mut [f64], cosine: f64, sine: f64) {
+        for (x, y) in x.chunks_mut(S::F64_LANES).zip(y.chunks_mut(S::F64_LANES)) {
+            let (first, second) = (Lanes::<S, 1>::load(simd, x, x.len()), Lanes::<S, 1>::load(simd, y, x.len()));
+            first.mul_add(cosine, second * -sine).store(x, x.len());
+            first.mul_add(sine, second * cosine).store(y, x.len());
+        }
+    }
+}
+
+dispatched! {
     /// `a b`, where `shape` is the output's rows, the inner size and the output's columns.
     pub fn product[simd](a: &[f64], b: Strided, output: &mut [f64], shape: [usize; 3], update: Update) {
         let [rows, inner, columns] = shape;

@@ -42,6 +42,6 @@ mod tests;
 
 pub use functions::{digamma, erfc, exp, expm1, lgamma, log, log_phi, log1p, tanh};
 pub use linear::{
-    Strided, Update, axpy, cholesky, dot, matrix_vector, product, solve_from_right, sum, transposed_matrix_vector,
-    transposed_product,
+    Strided, Update, axpy, cholesky, dot, matrix_vector, product, rotate, solve_from_right, sum,
+    transposed_matrix_vector, transposed_product,
 };

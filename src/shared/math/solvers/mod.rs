@@ -2,6 +2,18 @@
 //!
 //! Every solver maps one flat vector of inputs to one of outputs, and can give the Jacobian between them.
 
+mod equation;
+mod explicit;
+mod history;
+mod integral;
+mod root;
+mod stiff;
+mod tableaus;
+#[cfg(test)]
+mod tests;
+
+use crate::shared::interrupt;
+
 /// The function could not be evaluated, or the solver did not converge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -24,7 +36,7 @@ pub trait System {
 pub enum Solver {
     /// Inputs `[y0, t0, ts, parameters]`, argument `[t, y, parameters]`, outputs `y` at each time in turn.
     Explicit,
-    /// As `Explicit`, for stiff systems.
+    /// As `Explicit`, but quicker to hand the problem to an implicit method.
     Stiff,
     /// Inputs `[y0, t0, ts, lag, parameters]`, argument `[t, y, y at each t - lag, parameters]`. Before `t0`, `y` is `y0`.
     Delay,
@@ -48,18 +60,45 @@ pub struct Problem<'a> {
 
 /// Working memory that one thread reuses between solves.
 #[derive(Default)]
-pub struct Scratch {}
+pub struct Scratch {
+    numbers: Vec<f64>,
+    steps: explicit::Memory,
+    matrices: super::routines::Scratch,
+}
 
 impl Solver {
     /// `jacobian`, if given, has a row of `problem.inputs.len()` for each output.
     pub fn solve(
         self,
-        _system: &mut dyn System,
-        _problem: &Problem,
-        _outputs: &mut [f64],
-        _jacobian: Option<&mut [f64]>,
-        _scratch: &mut Scratch,
+        system: &mut dyn System,
+        problem: &Problem,
+        outputs: &mut [f64],
+        jacobian: Option<&mut [f64]>,
+        scratch: &mut Scratch,
     ) -> Result<(), Failure> {
-        Err(Failure::Solver("there is no method for this problem"))
+        require(problem.relative_tolerance > 0.0, "its relative tolerance is not positive")?;
+        match self {
+            _ if outputs.is_empty() => Ok(()),
+            Self::Integral => integral::solve(system, problem, &mut outputs[0], jacobian, &mut scratch.numbers),
+            Self::Root => root::solve(system, problem, outputs, jacobian, scratch),
+            Self::Explicit | Self::Stiff | Self::Delay => {
+                let mut equation = equation::Equation::new(system, problem, outputs, jacobian, &mut scratch.numbers)?;
+                match explicit::solve(&mut equation, self, &mut scratch.steps) {
+                    Ok(explicit::Outcome::Solved) => Ok(()),
+                    Ok(explicit::Outcome::TooStiff) => stiff::solve(equation),
+                    // An unstable explicit step can stray where the true solution never goes.
+                    Err(_) if self == Self::Stiff => stiff::solve(equation),
+                    Err(failure) => Err(failure),
+                }
+            }
+        }
     }
+}
+
+fn require(condition: bool, otherwise: &'static str) -> Result<(), Failure> {
+    if condition { Ok(()) } else { Err(Failure::Solver(otherwise)) }
+}
+
+fn require_uninterrupted() -> Result<(), Failure> {
+    require(!interrupt::is_requested(), "it was interrupted")
 }
