@@ -128,6 +128,18 @@ specials! {
 impl Special {
     /// The SIMD form, where there is one.
     pub fn kernel(self) -> Option<Kernel> {
-        None
+        use super::simd;
+        Some(match self {
+            Self::Exp => simd::exp,
+            Self::Log => simd::log,
+            Self::Log1p => simd::log1p,
+            Self::Expm1 => simd::expm1,
+            Self::Tanh => simd::tanh,
+            Self::Lgamma => simd::lgamma,
+            Self::Digamma => simd::digamma,
+            Self::Erfc => simd::erfc,
+            Self::LogPhi => simd::log_phi,
+            _ => return None,
+        })
     }
 }
