@@ -61,7 +61,8 @@ impl Checker<'_> {
             let variable = self.declare(name, ty, Role::Declared);
             self.feed(variable);
             if is_parameter {
-                self.locals.variables[variable].depends = ON_PARAMETERS;
+                self.locals.variables[variable].depends = argument_bit(self.parameters);
+                self.parameters += 1;
             }
             Declaration { variable, version: self.usages[variable].version, value, ..common.clone() }
         };

@@ -11,6 +11,7 @@ mod scope;
 mod statements;
 pub mod typed;
 mod types;
+mod visit;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ pub use annotations::Traits;
 pub use functions::{Functions, Instance, is_density};
 use scope::Checker;
 pub use types::{Element, Pattern, Type};
+pub use visit::walk;
 
 use crate::compiler::syntax::tree::{self, SectionKind};
 use crate::shared::facts::Facts;

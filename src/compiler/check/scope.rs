@@ -16,6 +16,8 @@ pub struct Checker<'a> {
     pub section: SectionKind,
     /// What the function returns, so far as is known.
     pub returns: Type,
+    /// How many variables the `parameters` block has declared.
+    pub parameters: usize,
     pub locals: Locals,
     pub usages: Vec<Usage>,
     names: FxHashMap<Arc<str>, VariableId>,
@@ -76,6 +78,7 @@ impl<'a> Checker<'a> {
             returns: function.as_ref().map_or(Type::VOID, |function| function.definition.returns),
             function,
             section: SectionKind::Functions,
+            parameters: 0,
             locals: Locals::default(),
             usages: Vec::new(),
             names: FxHashMap::default(),

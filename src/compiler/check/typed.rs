@@ -51,11 +51,11 @@ pub struct Variable {
     pub ty: Type,
     /// Assigned in part, or in a deeper statement than its declaration. Other variables only name values.
     pub is_mutable: bool,
-    /// Bit k is set if it may depend on the function's argument k.
+    /// Bit k is set if it may depend on the function's argument k or, in the blocks, on parameter variable k.
     pub depends: u64,
 }
 
-/// In `Variable::depends`, the model's parameters, and any argument past the other bits.
+/// In `Variable::depends`, stands for `target()`, and for whatever is past the other bits.
 pub const ON_PARAMETERS: u64 = 1 << 63;
 
 pub fn argument_bit(position: usize) -> u64 {

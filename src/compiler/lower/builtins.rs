@@ -155,6 +155,7 @@ impl Lowering<'_> {
                     format!("the {}{name} is {index}, but must be from 1 to {size}", role.text())
                 });
             }
+            (Builtin::Print, _) if self.is_probe() => {}
             (Builtin::Print, _) => {
                 self.write_all(Channel::Print, arguments)?;
                 self.write_text(Channel::Print, "\n");

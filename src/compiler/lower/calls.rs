@@ -115,7 +115,8 @@ impl Lowering<'_> {
             }
             Spread::Draws => {
                 // A draw that is a container has the size of the distribution's vector.
-                let mut shape: Vec<_> = self.row_count(function, &arguments).into_iter().collect();
+                let spread = self.spread_arguments(function, &arguments);
+                let mut shape: Vec<_> = self.row_count(&spread, &arguments).into_iter().collect();
                 let instance = self.functions.instance(function);
                 let vector = instance.parameters.iter().zip(&arguments).find(|(ty, _)| ty.is_vector());
                 let size = vector.and_then(|(_, argument)| argument.shape.last().copied());
@@ -129,11 +130,15 @@ impl Lowering<'_> {
         }
     }
 
-    /// The common size of the arguments that a vectorised function is spread over, if there are any.
-    pub(super) fn row_count(&mut self, function: FunctionId, arguments: &[Term]) -> Option<Value> {
+    /// Which arguments a vectorised function is spread over.
+    fn spread_arguments(&self, function: FunctionId, arguments: &[Term]) -> Vec<bool> {
         let instance = self.functions.instance(function);
-        let pairs = arguments.iter().zip(&instance.parameters);
-        let mut spread = pairs.filter(|(argument, ty)| argument.ty.rank() > ty.rank()).map(|(argument, _)| argument);
+        arguments.iter().zip(&instance.parameters).map(|(term, ty)| term.ty.rank() > ty.rank()).collect()
+    }
+
+    /// The common size of the `spread` arguments, if there are any.
+    fn row_count(&mut self, spread: &[bool], arguments: &[Term]) -> Option<Value> {
+        let mut spread = arguments.iter().zip(spread).filter(|(_, is_spread)| **is_spread).map(|(term, _)| term);
         let first = spread.next()?;
         spread.for_each(|other| self.require_match(first, other, (first.shape[0], other.shape[0])));
         Some(first.shape[0])
@@ -146,20 +151,24 @@ impl Lowering<'_> {
         arguments: Vec<Term>,
         body: impl FnOnce(&mut Self, Vec<Term>, Value) -> Result<()>,
     ) -> Result<()> {
-        let Some(count) = self.row_count(function, &arguments) else {
+        self.spread_rows(&self.spread_arguments(function, &arguments), arguments, body)
+    }
+
+    pub(super) fn spread_rows(
+        &mut self,
+        spread: &[bool],
+        arguments: Vec<Term>,
+        body: impl FnOnce(&mut Self, Vec<Term>, Value) -> Result<()>,
+    ) -> Result<()> {
+        let Some(count) = self.row_count(spread, &arguments) else {
             let only = self.int(0);
             return body(self, arguments, only);
         };
-        let instance = self.functions.instance(function);
-        let is_spread: Vec<_> =
-            arguments.iter().zip(&instance.parameters).map(|(term, ty)| term.ty.rank() > ty.rank()).collect();
         let prepare = |(term, &is_spread): (Term, &bool)| if is_spread { Ok(term) } else { self.rereadable(term) };
-        let arguments: Vec<_> = arguments.into_iter().zip(&is_spread).map(prepare).collect::<Result<_>>()?;
+        let arguments: Vec<_> = arguments.into_iter().zip(spread).map(prepare).collect::<Result<_>>()?;
         self.repeat(count, |this, position| {
-            let pairs = arguments.iter().zip(is_spread);
-            let row = pairs
-                .map(|(term, is_spread)| this.item(term, &[position][..usize::from(is_spread)]))
-                .collect::<Result<_>>()?;
+            let item = |(term, &is_spread)| this.item(term, &[position][..usize::from(is_spread)]);
+            let row = arguments.iter().zip(spread).map(item).collect::<Result<_>>()?;
             body(this, row, position)
         })
     }

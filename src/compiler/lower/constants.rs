@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::terms::{Term, number_type};
+use super::terms::Term;
 use super::{Lowering, Result};
 use crate::compiler::check::Type;
-use crate::compiler::ir::{Buffer, Numbers, Program, Statement, Storage};
+use crate::compiler::ir::{Buffer, Numbers, Program, Statement};
 
 #[derive(Clone, Debug)]
 pub struct Constant {
@@ -74,9 +74,8 @@ impl Lowering<'_> {
         if let Some((buffer, _)) = self.whole_constant(term) {
             return Ok(self.b.contents(buffer).cloned());
         }
-        let buffer = self.b.declare("kept", number_type(term.ty), Storage::Shared);
-        let (length, fill) = (self.length(&term.shape), Some(self.unset(term.ty)));
-        self.b.push(Statement::Allocate { buffer, length, fill });
+        let length = self.length(&term.shape);
+        let buffer = self.shared("kept", term.ty, length);
         let place = self.whole(term.ty, term.shape.clone(), buffer);
         self.copy(&place, term)?;
         keep.push(buffer);

@@ -53,7 +53,7 @@ impl Lowering<'_> {
     }
 
     /// A bound for all of `like`, where it may have been given for one element of an array.
-    fn bound(&mut self, bound: Option<&Expression>, like: &Term) -> Result<Option<Term>> {
+    pub(super) fn bound(&mut self, bound: Option<&Expression>, like: &Term) -> Result<Option<Term>> {
         let Some(bound) = bound else { return Ok(None) };
         let mut term = self.expression(bound)?;
         if !term.is_scalar() {
@@ -83,7 +83,7 @@ impl Lowering<'_> {
     }
 
     /// Calls `body` with each element of an array of any depth, and its position.
-    fn each_element(
+    pub(super) fn each_element(
         &mut self,
         array: &Term,
         mut body: impl FnMut(&mut Self, Term, &[Value]) -> Result<()>,
@@ -140,13 +140,17 @@ impl Lowering<'_> {
     /// Checks that a variable meets its constraint.
     pub(super) fn validate(&mut self, declaration: &Declaration) -> Result<()> {
         let stem = stem(declaration.form);
-        if stem.is_none() && declaration.lower.is_none() && declaration.upper.is_none() {
+        if stem.is_none() && declaration.lower.is_none() && declaration.upper.is_none()
+            || self.is_undrawn(declaration.variable)
+        {
             return Ok(());
         }
         self.at(self.frame.locals.variables[declaration.variable].span, |this| {
             let term = this.variable(declaration.variable)?;
             let term = this.rereadable(term)?;
-            this.bind(declaration.variable, term.clone());
+            if !term.is_scalar() {
+                this.bind(declaration.variable, term.clone());
+            }
             this.validate_bounds(declaration, &term)?;
             let Some(stem) = stem else { return Ok(()) };
             this.each_element(&term, |this, item, _| this.call_library(&format!("check_{stem}_"), vec![item]).map(drop))

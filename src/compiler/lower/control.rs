@@ -44,6 +44,9 @@ impl Lowering<'_> {
     /// `first`, and then each of `later`.
     fn sequence(&mut self, first: &[Statement], later: &[&[Statement]], tail: Tail) -> Result<Jumped> {
         for (position, statement) in first.iter().enumerate() {
+            if self.skips_statement(statement) {
+                continue;
+            }
             let rest = &first[position + 1..];
             let leaves = |branch: &[Statement]| Exits::of(branch).always && Exits::of(branch).jumps();
             // When one branch always jumps, what follows belongs in the other.
@@ -98,7 +101,7 @@ impl Lowering<'_> {
             StatementKind::Block(statements) => return self.statements(statements, tail),
             StatementKind::Declare(declaration) => self.declare(declaration)?,
             StatementKind::Assign(assignment) => self.assign(assignment)?,
-            StatementKind::Target(value) => self.add_to_target(value, false)?,
+            StatementKind::Target(value) => self.add_to_target(value)?,
             StatementKind::Jacobian(value) => self.add_to_jacobian(value)?,
             StatementKind::Sample(sample) => self.sample(sample)?,
             StatementKind::Evaluate(call) => drop(self.expression(call)?),
@@ -106,9 +109,14 @@ impl Lowering<'_> {
                 return self.branch(condition, [(then, &[]), (otherwise, &[])], tail);
             }
             StatementKind::For { variable, first, last: Some(last), body } => {
-                let (first, last) = (self.number(first)?, self.number(last)?);
-                let end = self.b.add_int(last, 1);
-                return self.for_loop(*variable, [first, end], body, |this, index| Ok(this.scalar(index)));
+                let (first, last) = (self.expression(first)?, self.expression(last)?);
+                let end = self.b.add_int(last.value(), 1);
+                return self.for_loop(*variable, [first.value(), end], body, |this, index| {
+                    if first.taint.varies || last.taint.varies {
+                        this.count_pass();
+                    }
+                    Ok(this.scalar(index))
+                });
             }
             StatementKind::For { variable, first, last: None, body } => return self.for_each(*variable, first, body),
             StatementKind::While { condition, body } => return self.while_loop(condition, body),
@@ -187,6 +195,7 @@ impl Lowering<'_> {
         let once = self.int(1);
         let goes_on = self.b.cell("goes_on", once);
         self.b.begin_while(goes_on);
+        self.count_pass();
         let condition = self.condition(condition)?;
         self.b.set(goes_on, condition);
         let jumped = match self.b.as_int(condition) {
@@ -208,7 +217,7 @@ impl Lowering<'_> {
         let (exits, outer) = (Exits::of(body), self.frame.exit);
         let exit = exits.jumps().then(|| self.exit_cell());
         self.frame.exit = exit;
-        let jumped = self.statements(body, Tail::PASS)?;
+        let jumped = self.observing_pass(|this| this.statements(body, Tail::PASS))?;
         self.frame.exit = outer;
         let Some((exit, goes_on)) = exit.zip(goes_on).filter(|_| jumped != Jumped::No) else { return Ok(Jumped::No) };
         let (jump, had_next) = (self.b.get(exit), self.b.get(goes_on));

@@ -15,6 +15,9 @@ impl Lowering<'_> {
         let mut term = self.at(expression.span, |this| this.evaluate(expression))?;
         term.taint = self.taint;
         self.taint |= outer;
+        if !expression.span.is_in_library() {
+            self.note_switch(expression, &term)?;
+        }
         let is_literal = matches!(expression.kind, Kind::Int(_) | Kind::Real(_));
         if !expression.span.is_in_library() && !is_literal && term.label.as_ref().is_none_or(|label| label.is_part) {
             term.label = Label::of(expression.span);

@@ -8,20 +8,25 @@ mod calls;
 mod constants;
 mod constraints;
 mod control;
+mod draws;
 mod expressions;
 mod failures;
 mod indexing;
+mod observations;
 mod operators;
+mod prior;
 mod programs;
 mod sampling;
 mod slots;
 mod solvers;
+mod switches;
 mod terms;
 mod variables;
 
 use std::sync::Arc;
 
 pub use constants::{Constant, Evaluation};
+pub use observations::observed;
 pub use programs::SAVED;
 use rustc_hash::FxHashMap;
 
@@ -64,8 +69,8 @@ pub struct Lowering<'a> {
     shown: Vec<Value>,
     /// What the expression being lowered has read so far.
     taint: Taint,
-    /// The terms of the density to add up, if any.
-    part: Option<Part>,
+    goal: Goal,
+    switches: switches::Switches,
     keeps_jacobian: bool,
     /// The running total, for a model that calls `target()`.
     total: Option<Buffer>,
@@ -73,6 +78,15 @@ pub struct Lowering<'a> {
     /// Results of branches whose size proved constant, or which were never used.
     settled_slots: FxHashMap<Buffer, Option<Value>>,
     steps: usize,
+}
+
+/// What becomes of the terms of the density.
+enum Goal {
+    /// They are dropped.
+    Values,
+    Density(Part),
+    Observations(observations::Observations),
+    Prior(prior::Sweep),
 }
 
 /// The variables of the blocks, or of one call.
@@ -136,13 +150,14 @@ impl<'a> Lowering<'a> {
             b: Builder::default(),
             context,
             functions,
-            frame: Frame::new(&context.program.locals, 0, 0),
+            frame: Frame::new(&context.program.locals, u64::MAX, 0),
             inlining: Vec::new(),
             recursions: Vec::new(),
             blame: Blame::default(),
             shown: Vec::new(),
             taint: Taint::default(),
-            part: None,
+            goal: Goal::Values,
+            switches: Default::default(),
             keeps_jacobian: true,
             total: None,
             has_likelihood: false,

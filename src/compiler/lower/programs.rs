@@ -1,13 +1,13 @@
 //! The programs that are made from a model's blocks.
 
 use super::terms::{Label, Source, Term, View};
-use super::{Evaluation, Lowering, Result, constraints};
+use super::{Evaluation, Goal, Lowering, Result, constraints};
 use crate::compiler::check::Type;
-use crate::compiler::check::typed::{Declaration, VariableId};
+use crate::compiler::check::typed::{Declaration, Variable, VariableId};
 use crate::compiler::ir::{self, Buffer, Program, Storage};
 use crate::compiler::syntax::tree::SectionKind;
 use crate::shared::density::Part;
-use crate::shared::source::Diagnostic;
+use crate::shared::source::{Diagnostic, Span};
 
 /// The blocks whose variables a run saves.
 pub const SAVED: [SectionKind; 3] =
@@ -16,6 +16,8 @@ pub const SAVED: [SectionKind; 3] =
 pub struct DensityProgram {
     pub program: Program,
     pub has_likelihood: bool,
+    /// Where the density might jump.
+    pub switches: Vec<Span>,
 }
 
 impl Lowering<'_> {
@@ -58,7 +60,7 @@ impl Lowering<'_> {
     /// For each parameter, how many unconstrained coordinates it has.
     pub fn free_sizes(&self) -> Result<Vec<usize>> {
         let parameters = self.context.program.declarations(SectionKind::Parameters);
-        let size = |(declaration, variable): (&Declaration, &crate::compiler::check::typed::Variable)| {
+        let size = |(declaration, variable): (&Declaration, &Variable)| {
             let shape = &self.context.shapes[&declaration.variable];
             constraints::free_size(declaration.form, variable.ty, shape).ok_or_else(|| {
                 let (form, sizes) = (declaration.form.text(), &shape[variable.ty.dimensions..]);
@@ -93,18 +95,34 @@ impl Lowering<'_> {
     }
 
     pub fn density(mut self, part: Part) -> Result<DensityProgram> {
-        (self.part, self.keeps_jacobian) = (Some(part), part != Part::WithoutJacobian);
+        (self.goal, self.keeps_jacobian) = (Goal::Density(part), part != Part::WithoutJacobian);
         self.parameters(true)?;
         self.statements(self.context.program.section(SectionKind::Model), Default::default())?;
-        Ok(DensityProgram { has_likelihood: self.has_likelihood, program: self.finish() })
+        Ok(DensityProgram {
+            has_likelihood: self.has_likelihood,
+            switches: std::mem::take(&mut self.switches.places),
+            program: self.finish(),
+        })
     }
 
     /// The next variable in a row of output, whose first index is the fastest. Moves `offset` past it.
-    pub(super) fn columns(&mut self, ty: Type, shape: &[usize], buffer: Buffer, offset: &mut usize) -> Term {
+    fn columns(&mut self, ty: Type, shape: &[usize], buffer: Buffer, offset: &mut usize) -> Term {
         let (start, sizes) = (self.int(*offset), self.ints(shape));
         *offset += shape.iter().product::<usize>();
         let strides = self.strides(&sizes, &(0..shape.len()).rev().collect::<Vec<_>>());
         Term::new(ty.promoted(), sizes, Source::View(View { buffer, offset: start, strides }))
+    }
+
+    /// Makes terms of known shapes the program's output.
+    pub(super) fn write_row(&mut self, terms: &[Term]) -> Result<()> {
+        let shapes: Vec<_> =
+            terms.iter().map(|term| self.known(&term.shape).expect("an output's shape is fixed")).collect();
+        let width = shapes.iter().map(|shape| shape.iter().product::<usize>()).sum();
+        let (row, mut offset) = (self.b.declare("row", ir::Type::Real, Storage::Output(width)), 0);
+        terms.iter().zip(&shapes).try_for_each(|(term, shape)| {
+            let place = self.columns(term.ty, shape, row, &mut offset);
+            self.copy(&place, term)
+        })
     }
 
     fn width<'v>(&self, variables: impl IntoIterator<Item = &'v VariableId>) -> usize {

@@ -1,26 +1,67 @@
 //! What adds to the log density: `~`, `target +=` and `jacobian +=`.
+//!
+//! Every term passes through `add_distribution` or `add_expression`, which do with it what the program's goal asks.
 
-use super::terms::Term;
-use super::{Lowering, Result};
-use crate::compiler::check::Type;
-use crate::compiler::check::typed::{Callee, Expression, FunctionId, Kind, Law, Sample, Spread};
-use crate::compiler::ir::{self, Buffer, Failure, Statement, Storage, Unary, Value};
+use super::terms::{Source, Term};
+use super::{Goal, Lowering, Result};
+use crate::compiler::check::typed::{Expression, FunctionId, Kind, Law, Sample, Spread};
+use crate::compiler::check::{Functions, Type, is_density};
+use crate::compiler::ir::{Buffer, Failure, Unary, Value};
 use crate::compiler::syntax::tree::{Operator, UnaryOperator};
 use crate::shared::density::Part;
+
+/// A `~` statement, or a density that is added as it stands, with its operands evaluated.
+#[derive(Clone)]
+pub struct Distribution {
+    /// Without a suffix.
+    pub name: String,
+    pub function: FunctionId,
+    /// The variate, then the arguments.
+    pub operands: Vec<Term>,
+    /// Of a truncation.
+    pub limits: [Option<Term>; 2],
+}
+
+/// The operands of the sums and differences that make up an expression, with whether each is subtracted.
+pub fn summands(sum: &Expression) -> Vec<(&Expression, bool)> {
+    let (mut found, mut pending) = (Vec::new(), vec![(sum, false)]);
+    while let Some((part, is_negated)) = pending.pop() {
+        match &part.kind {
+            Kind::Binary(operator @ (Operator::Add | Operator::Subtract), operands) if part.ty == Type::REAL => {
+                pending.push((&operands[1], is_negated != (*operator == Operator::Subtract)));
+                pending.push((&operands[0], is_negated));
+            }
+            Kind::Unary(UnaryOperator::Negate, operand) => pending.push((operand, !is_negated)),
+            _ => found.push((part, is_negated)),
+        }
+    }
+    found
+}
+
+/// The function and operands of a summand that is a density.
+pub fn as_density<'e>(
+    (part, is_negated): (&'e Expression, bool),
+    functions: &Functions,
+) -> Option<(FunctionId, &'e [Expression])> {
+    let Kind::Call(callee, operands) = &part.kind else { return None };
+    (!is_negated && is_density(functions.instance(callee.function).name())).then_some((callee.function, operands))
+}
+
+impl Distribution {
+    pub fn is_likelihood(&self) -> bool {
+        !self.operands[0].taint.varies
+    }
+}
 
 impl Lowering<'_> {
     /// The cell that `target()` reads. The first call, at the start of the program, sets it to 0.
     pub(super) fn running_total(&mut self) -> Buffer {
-        *self.total.get_or_insert_with(|| {
-            let buffer = self.b.declare("target", ir::Type::Real, Storage::Shared);
-            let (length, fill) = (self.b.int(1), Some(self.b.real(0.0)));
-            self.b.push(Statement::Allocate { buffer, length, fill });
-            buffer
-        })
+        let total = self.total.unwrap_or_else(|| self.shared_zeros("target", Type::REAL, 1));
+        *self.total.insert(total)
     }
 
     fn is_wanted(&self, is_likelihood: bool) -> bool {
-        self.part.is_some_and(|part| part != if is_likelihood { Part::Prior } else { Part::Likelihood })
+        matches!(self.goal, Goal::Density(part) if part != if is_likelihood { Part::Prior } else { Part::Likelihood })
     }
 
     /// Whether a term has to be computed at all.
@@ -29,8 +70,9 @@ impl Lowering<'_> {
         self.total.is_some() || self.is_wanted(is_likelihood)
     }
 
-    fn contribute(&mut self, value: Value, is_likelihood: bool) {
+    fn contribute(&mut self, value: Value, is_likelihood: bool, is_negated: bool) {
         let (first, value) = (self.int(0), self.promote(value));
+        let value = if is_negated { self.b.unary(Unary::Negate, value) } else { value };
         if let Some(total) = self.total {
             self.b.accumulate(total, first, value);
         }
@@ -44,46 +86,63 @@ impl Lowering<'_> {
             return Ok(());
         }
         self.each(term, |this, at| {
-            let value = this.element(term, at)?;
-            let value = if is_negated { this.signed(Unary::Negate, value) } else { value };
-            this.contribute(value, is_likelihood);
-            Ok(())
+            this.element(term, at).map(|value| this.contribute(value, is_likelihood, is_negated))
         })
     }
 
     pub(super) fn add_to_jacobian(&mut self, value: &Expression) -> Result<()> {
         let term = self.expression(value)?;
-        if self.keeps_jacobian { self.contribute_each(&term, false, false) } else { Ok(()) }
+        match self.goal {
+            _ if !self.keeps_jacobian => Ok(()),
+            Goal::Prior(_) => self.refuse_prior_term(&term),
+            _ => self.contribute_each(&term, false, false),
+        }
     }
 
-    /// The parts of a sum and the rows of a vectorised density are added one by one, with no total between.
-    pub(super) fn add_to_target(&mut self, value: &Expression, is_negated: bool) -> Result<()> {
-        self.at(value.span, |this| match &value.kind {
-            Kind::Binary(operator @ (Operator::Add | Operator::Subtract), operands) if value.ty == Type::REAL => {
-                this.add_to_target(&operands[0], is_negated)?;
-                this.add_to_target(&operands[1], is_negated != (*operator == Operator::Subtract))
-            }
-            Kind::Unary(UnaryOperator::Negate, operand) => this.add_to_target(operand, !is_negated),
-            &Kind::Call(Callee { function, spread: Spread::Sum, .. }, ref arguments) => {
-                let arguments = this.expressions(arguments)?;
-                let is_likelihood = this.observes(function, &arguments);
-                this.add_rows(function, arguments, is_likelihood, |this, row| {
-                    let value = this.apply(function, row)?.value();
-                    Ok(if is_negated { this.signed(Unary::Negate, value) } else { value })
-                })
-            }
-            _ => {
-                let term = this.expression(value)?;
-                this.contribute_each(&term, term.taint.is_likelihood, is_negated)
-            }
+    /// The parts of a sum are added one by one, unless together they make up an observation.
+    pub(super) fn add_to_target(&mut self, sum: &Expression) -> Result<()> {
+        let mut parts = summands(sum);
+        if matches!(self.goal, Goal::Observations(_))
+            && !parts.iter().all(|&part| as_density(part, self.functions).is_some())
+        {
+            parts = vec![(sum, false)];
+        }
+        parts.into_iter().try_for_each(|part| {
+            self.at(part.0.span, |this| {
+                let Some((function, operands)) = as_density(part, this.functions) else {
+                    return this.add_expression(part);
+                };
+                let instance = this.functions.instance(function);
+                let name = instance.name().rsplit_once('_').map_or("", |(stem, _)| stem);
+                this.add_distribution(name, function, operands, [None; 2])
+            })
         })
     }
 
+    fn add_expression(&mut self, (part, is_negated): (&Expression, bool)) -> Result<()> {
+        match (&self.goal, &part.kind) {
+            (Goal::Prior(_), _) => self.add_to_prior(part),
+            (Goal::Observations(_), _) => self.observe_expression(part),
+            (_, Kind::Call(callee, arguments)) if callee.spread == Spread::Sum => {
+                let (function, arguments) = (callee.function, self.expressions(arguments)?);
+                let is_likelihood = self.observes(function, &arguments);
+                self.add_rows(function, arguments, [is_likelihood, is_negated], |this, row| {
+                    Ok(this.apply(function, row)?.value())
+                })
+            }
+            _ => {
+                let term = self.expression(part)?;
+                self.contribute_each(&term, term.taint.is_likelihood, is_negated)
+            }
+        }
+    }
+
+    /// Each row is added where it is computed, with no total between.
     fn add_rows(
         &mut self,
         function: FunctionId,
         arguments: Vec<Term>,
-        is_likelihood: bool,
+        [is_likelihood, is_negated]: [bool; 2],
         term: impl FnOnce(&mut Self, Vec<Term>) -> Result<Value>,
     ) -> Result<()> {
         if !self.is_needed(is_likelihood) {
@@ -91,36 +150,69 @@ impl Lowering<'_> {
         }
         self.calling(function, |this| {
             this.rows(function, arguments, |this, row, _| {
-                term(this, row).map(|value| this.contribute(value, is_likelihood))
+                term(this, row).map(|value| this.contribute(value, is_likelihood, is_negated))
             })
         })
     }
 
     pub(super) fn sample(&mut self, sample: &Sample) -> Result<()> {
-        let function = match sample.law {
-            Law::Density(callee) => callee.function,
-            Law::Simulator { .. } => return self.refuse(format!("`{}` has a simulator but no density", sample.name)),
+        let Law::Density(callee) = sample.law else {
+            return self.refuse(format!("`{}` has a simulator but no density", sample.name));
         };
-        let instance = self.functions.instance(function);
+        self.add_distribution(
+            &sample.name,
+            callee.function,
+            &sample.operands,
+            [sample.lower.as_ref(), sample.upper.as_ref()],
+        )
+    }
+
+    fn add_distribution(
+        &mut self,
+        name: &str,
+        function: FunctionId,
+        operands: &[Expression],
+        limits: [Option<&Expression>; 2],
+    ) -> Result<()> {
+        if self.skips_distribution(&operands[0]) {
+            return Ok(());
+        }
+        let operands = self.expressions(operands)?;
+        let [lower, upper] = limits.map(|limit| limit.map(|limit| self.expression(limit)).transpose());
+        let distribution = Distribution { name: name.to_owned(), function, operands, limits: [lower?, upper?] };
+        match self.goal {
+            Goal::Observations(_) => self.observe(&distribution),
+            Goal::Prior(_) => self.draw_from_prior(&distribution),
+            _ => {
+                let (operands, is_likelihood) = (distribution.operands.clone(), distribution.is_likelihood());
+                self.add_rows(function, operands, [is_likelihood, false], |this, row| {
+                    this.log_density(&distribution, function, row)
+                })
+            }
+        }
+    }
+
+    /// Of one row, with any truncation. `function` is the overload for that row's types.
+    pub(super) fn log_density(
+        &mut self,
+        distribution: &Distribution,
+        function: FunctionId,
+        row: Vec<Term>,
+    ) -> Result<Value> {
+        let (instance, limits) = (self.functions.instance(function), &distribution.limits);
         if instance.traits().is_estimate || instance.traits().is_unnormalized {
             return self.refuse(format!("`{}` is not an exact density", instance.name()));
         }
-        let operands = self.expressions(&sample.operands)?;
-        let [lower, upper] =
-            [&sample.lower, &sample.upper].map(|limit| limit.as_ref().map(|limit| self.expression(limit)).transpose());
-        let (limits, is_likelihood) = ([lower?, upper?], !operands[0].taint.varies);
-        self.add_rows(function, operands, is_likelihood, |this, row| {
-            if limits.iter().all(Option::is_none) {
-                return Ok(this.apply(function, row)?.value());
-            }
-            let row: Vec<_> = row.into_iter().map(|term| this.rereadable(term)).collect::<Result<_>>()?;
-            let density = this.apply(function, row.clone())?.value();
-            this.require_within(&row[0], limits.each_ref().map(Option::as_ref), "its truncation limit")?;
-            let mass = this.log_mass(&sample.name, instance.name().ends_with("_lpmf"), &limits, &row[1..])?;
-            let count = this.length(&row[0].shape);
-            let masses = this.arithmetic(Operator::Multiply, count, mass)?;
-            Ok(this.b.subtract(density, masses))
-        })
+        if limits.iter().all(Option::is_none) {
+            return Ok(self.apply(function, row)?.value());
+        }
+        let row: Vec<_> = row.into_iter().map(|term| self.rereadable(term)).collect::<Result<_>>()?;
+        self.require_within(&row[0], limits.each_ref().map(Option::as_ref), "its truncation limit")?;
+        let density = self.apply(function, row.clone())?.value();
+        let mass = self.log_mass(&distribution.name, instance.name().ends_with("_lpmf"), limits, &row[1..])?;
+        let count = self.length(&row[0].shape);
+        let masses = self.arithmetic(Operator::Multiply, count, mass)?;
+        Ok(self.b.subtract(density, masses))
     }
 
     /// The log of the probability between the limits, which are included.
@@ -132,7 +224,7 @@ impl Lowering<'_> {
         arguments: &[Term],
     ) -> Result<Value> {
         let below = lower.as_ref().map(|lower| match is_discrete {
-            true => Term { source: super::terms::Source::Scalar(self.b.add_int(lower.value(), -1)), ..lower.clone() },
+            true => Term { source: Source::Scalar(self.b.add_int(lower.value(), -1)), ..lower.clone() },
             false => lower.clone(),
         });
         let mut cdf = |suffix: &str, limit: &Term| {

@@ -36,6 +36,19 @@ impl Lowering<'_> {
         Slot { ty, buffer, sizes, depth: Some(self.b.depth()), agreed: None }
     }
 
+    /// A buffer of zeros that every function sees.
+    pub(super) fn shared(&mut self, name: &str, ty: Type, length: Value) -> Buffer {
+        let buffer = self.b.declare(name, number_type(ty), Storage::Shared);
+        let fill = Some(if ty.is_integer() { self.int(0) } else { self.b.real(0.0) });
+        self.b.push(Statement::Allocate { buffer, length, fill });
+        buffer
+    }
+
+    pub(super) fn shared_zeros(&mut self, name: &str, ty: Type, length: usize) -> Buffer {
+        let length = self.int(length);
+        self.shared(name, ty, length)
+    }
+
     /// One that every function sees.
     pub(super) fn shared_slot(&mut self, ty: Type) -> Slot {
         let buffer = self.b.declare("passed", number_type(ty), Storage::Shared);

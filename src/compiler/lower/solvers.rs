@@ -5,7 +5,7 @@ use super::terms::Term;
 use super::{Lowering, Result, Taint};
 use crate::compiler::check::Type;
 use crate::compiler::check::typed::{self, Expression, FunctionId};
-use crate::compiler::ir::{self, Binary, Buffer, Failure, Solve, Statement, Storage, Unary, Value};
+use crate::compiler::ir::{self, Binary, Buffer, Failure, Solve, Statement, Unary, Value};
 use crate::shared::math::solvers::Solver;
 
 /// A value on its way into a solver's system, which sees only constants and shared buffers.
@@ -65,12 +65,6 @@ impl Lowering<'_> {
         })
     }
 
-    fn shared_reals(&mut self, name: &str, length: Value) -> Buffer {
-        let (buffer, fill) = (self.b.declare(name, ir::Type::Real, Storage::Shared), Some(self.b.real(0.0)));
-        self.b.push(Statement::Allocate { buffer, length, fill });
-        buffer
-    }
-
     pub(super) fn solve(&mut self, solve: &typed::Solve, ty: Type) -> Result<Term> {
         let (own, arguments) = (self.expressions(&solve.inputs)?, self.expressions(&solve.arguments)?);
         let [relative_tolerance, absolute_tolerance, steps] =
@@ -110,8 +104,11 @@ impl Lowering<'_> {
         }
 
         let argument_length = self.total_length(&shapes);
-        let (argument, result) = (self.shared_reals("argument", argument_length), self.shared_reals("result", states));
+        let (argument, result) =
+            (self.shared("argument", Type::REAL, argument_length), self.shared("result", Type::REAL, states));
+        let were_ignored = std::mem::replace(&mut self.switches.are_ignored, true);
         let system = self.system(solve.system, &carried, states, [argument, result])?;
+        self.switches.are_ignored = were_ignored;
         let output_length = self.length(&result_shape);
         let outputs = self.allocate("solution", ty, result_shape, None);
         let site = self.site(Failure::Reject, "");
@@ -167,7 +164,7 @@ impl Lowering<'_> {
         let mut jobs = self.expressions(arguments)?;
         let (common, count, zero) = (self.rereadable(jobs.remove(0))?, jobs[0].shape[0], self.int(0));
         jobs.iter().for_each(|other| self.require_match(&jobs[0], other, (count, other.shape[0])));
-        let (joined, used) = (self.shared_reals("joined", zero), self.b.cell("length", zero));
+        let (joined, used) = (self.shared("joined", Type::REAL, zero), self.b.cell("length", zero));
         self.repeat(count, |this, job| {
             let own = jobs.iter().map(|all| this.item(all, &[job]));
             let arguments = [Ok(common)].into_iter().chain(own).collect::<Result<_>>()?;

@@ -71,7 +71,8 @@ impl Lowering<'_> {
         let declared = &locals.variables[variable];
         let (ty, shape) = (declared.ty, self.declared_shape(declaration)?);
         let unset = self.unset(ty);
-        let mut term = match &declaration.value {
+        let value = declaration.value.as_ref().filter(|_| !self.is_undrawn(variable));
+        let mut term = match value {
             Some(value) => self.expression(value)?,
             None if declared.is_mutable && !shape.is_empty() => {
                 self.allocate(&declared.name, ty, shape.clone(), Some(unset))
@@ -90,7 +91,7 @@ impl Lowering<'_> {
         if !declared.is_mutable {
             return self.name_value(variable, declaration.version, term);
         }
-        if declaration.value.is_some() || term.is_scalar() {
+        if value.is_some() || term.is_scalar() {
             term = Term { label: None, ..self.stored_as(&declared.name, &term)? };
         }
         self.frame.mutable.push(term.view().buffer);

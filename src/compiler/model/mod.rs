@@ -2,9 +2,11 @@
 
 mod data;
 mod density;
+mod jumps;
 mod outputs;
+mod workflow;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 pub use outputs::{OutputEvaluator, Outputs, Section, Variable};
 use rand::SeedableRng;
@@ -119,9 +121,13 @@ impl Definition {
 }
 
 impl Compiler {
+    fn functions(&self) -> MutexGuard<'_, Functions> {
+        self.functions.lock().expect("lowering does not panic")
+    }
+
     fn lower<T>(&self, program: impl FnOnce(Lowering) -> Result<T, Vec<Diagnostic>>) -> Result<T, Fault> {
-        let mut functions = self.functions.lock().expect("lowering does not panic");
-        program(Lowering::new(&self.context, &mut functions)).map_err(|errors| fault(&self.context.sources, &errors))
+        program(Lowering::new(&self.context, &mut self.functions()))
+            .map_err(|errors| fault(&self.context.sources, &errors))
     }
 
     fn evaluate(
@@ -195,6 +201,11 @@ impl Model {
             coordinates.push(range);
         }
         let density = compiler.lower(|lowering| lowering.density(Part::Posterior))?;
+        if !density.switches.is_empty() && !facts.nonsmooth {
+            let probe = Executable::new(compiler.lower(|lowering| lowering.probe(&density.switches))?);
+            let switch = jumps::find(&probe, facts.dimension, density.switches.len());
+            facts.jump = switch.map(|switch| compiler.context.sources.line_of(density.switches[switch]));
+        }
         let posterior = Executable::new(density.program);
         let cost = posterior.cost();
         (facts.has_likelihood, facts.value_cost, facts.gradient_cost) =

@@ -33,11 +33,13 @@ pub struct Outputs {
     variables: Vec<Variable>,
     executable: Executable,
     sources: Arc<Sources>,
+    /// How many runs may be rejected for one row.
+    attempts: usize,
 }
 
 /// One thread's working memory.
 pub struct OutputEvaluator<'a> {
-    sources: &'a Sources,
+    outputs: &'a Outputs,
     runner: Runner<'a>,
 }
 
@@ -57,6 +59,10 @@ impl Variable {
 }
 
 impl Outputs {
+    pub(super) fn with_attempts(self, attempts: usize) -> Self {
+        Self { attempts, ..self }
+    }
+
     pub fn variables(&self) -> &[Variable] {
         &self.variables
     }
@@ -66,28 +72,30 @@ impl Outputs {
     }
 
     pub fn evaluator(&self) -> OutputEvaluator<'_> {
-        OutputEvaluator { sources: &self.sources, runner: self.executable.runner() }
+        OutputEvaluator { outputs: self, runner: self.executable.runner() }
     }
 }
 
 impl OutputEvaluator<'_> {
     /// If the model rejects on the way, says why, and leaves NaN for the blocks that did not finish.
     pub fn row(&mut self, point: &[f64], rng: &mut Rng, row: &mut [f64]) -> Result<Option<String>, Fault> {
-        let before = rng.clone();
-        match self.runner.run(point, row, rng) {
-            Ok(_) => Ok(None),
-            Err(Stop::Rejected) => {
-                row.fill(f64::NAN);
-                Ok(self.runner.explain(point, row, &before).map(|why| reason(self.sources, why)))
+        let (sources, mut before) = (&self.outputs.sources, rng.clone());
+        for _ in 0..self.outputs.attempts {
+            before = rng.clone();
+            match self.runner.run(point, row, rng) {
+                Ok(_) => return Ok(None),
+                Err(Stop::Rejected) => {}
+                Err(stop) => return Err(stopped(sources, stop)),
             }
-            Err(stop) => Err(stopped(self.sources, stop)),
         }
+        row.fill(f64::NAN);
+        Ok(self.runner.explain(point, row, &before).map(|why| reason(sources, why)))
     }
 }
 
 impl Model {
     pub(super) fn compile_outputs(&self, variables: Vec<Variable>, program: Program) -> Outputs {
-        Outputs { variables, executable: Executable::new(program), sources: self.sources().clone() }
+        Outputs { variables, executable: Executable::new(program), sources: self.sources().clone(), attempts: 1 }
     }
 
     /// Of the named variables, or of all, in the order of their declarations.

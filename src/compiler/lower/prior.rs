@@ -1,0 +1,255 @@
+//! Exact draws from the prior.
+//!
+//! The blocks are run once for each level of the hierarchy, leaving out whatever depends on a parameter that has not
+//! been drawn. A draw that breaks a constraint rejects the whole run, which is then repeated.
+
+use super::sampling::{Distribution, as_density, summands};
+use super::terms::{Source, Term};
+use super::{Goal, Lowering, Result};
+use crate::compiler::check::typed::{Declaration, Expression, ON_PARAMETERS, Statement, StatementKind, VariableId};
+use crate::compiler::check::{Type, walk};
+use crate::compiler::ir::{Binary, Failure, Op, Program};
+use crate::compiler::syntax::tree::{Form, SectionKind};
+use crate::shared::source::Diagnostic;
+
+/// Sets of parameters are the bits of `Variable::depends`.
+pub struct Sweep {
+    drawn: u64,
+    drawing: u64,
+    /// Draws nothing, and looks for terms that rule out exact draws.
+    is_survey: bool,
+}
+
+/// The location's position among the operands of distributions that are symmetric about it.
+const SYMMETRIC: &[(&str, usize)] =
+    &[("normal", 1), ("cauchy", 1), ("logistic", 1), ("double_exponential", 1), ("student_t", 2)];
+
+impl<'a> Lowering<'a> {
+    /// Fails unless every term of the prior is a density for a parameter.
+    pub fn survey_prior(mut self) -> Result<()> {
+        self.parameters(false)?;
+        self.sweep(Sweep { drawn: u64::MAX, drawing: 0, is_survey: true })
+    }
+
+    /// Writes the parameters. The point is ignored.
+    pub fn prior_draws(mut self) -> Result<Program> {
+        let parameters: Vec<_> = self.context.program.declarations(SectionKind::Parameters).collect();
+        let mut pending = Vec::new();
+        for &(declaration, variable) in &parameters {
+            if variable.depends == ON_PARAMETERS {
+                return Err(vec![Diagnostic::new(variable.span, "only 63 parameter variables can be drawn in order")]);
+            }
+            let (shape, unset) = (self.declared_shape(declaration)?, self.unset(Type::REAL));
+            let values = self.allocate(&variable.name, variable.ty, shape, Some(unset));
+            self.bind(declaration.variable, values);
+            pending.push((declaration, variable, self.prerequisites(declaration)));
+        }
+        let mut drawn = 0;
+        while let Some(&(_, first, _)) = pending.first() {
+            let ready: Vec<_> = pending.extract_if(.., |(.., needs)| *needs & !drawn == 0).collect();
+            if ready.is_empty() {
+                return Err(vec![Diagnostic::new(
+                    first.span,
+                    format!("the prior of `{}` depends on itself", first.name),
+                )]);
+            }
+            let drawing = ready.iter().fold(0, |set, (_, variable, _)| set | variable.depends);
+            self.sweep(Sweep { drawn, drawing, is_survey: false })?;
+            drawn |= drawing;
+            self.goal = Goal::Values;
+            ready
+                .iter()
+                .try_for_each(|(declaration, variable, _)| self.at(variable.span, |this| this.complete(declaration)))?;
+        }
+        self.sweep(Sweep { drawn: u64::MAX, drawing: 0, is_survey: false })?;
+        let values: Vec<_> = parameters.iter().map(|(declaration, _)| self.binding(declaration.variable)).collect();
+        self.write_row(&values)?;
+        Ok(self.finish())
+    }
+
+    fn sweep(&mut self, sweep: Sweep) -> Result<()> {
+        self.goal = Goal::Prior(sweep);
+        self.section(SectionKind::TransformedParameters)?;
+        self.statements(self.context.program.section(SectionKind::Model), Default::default()).map(drop)
+    }
+
+    /// The parameters that expressions need, other than `own` where it is named directly.
+    fn needs<'e>(&self, expressions: impl IntoIterator<Item = &'e Expression>, own: Option<VariableId>) -> u64 {
+        let variables =
+            expressions.into_iter().flat_map(Expression::variables).filter(|&variable| Some(variable) != own);
+        variables.fold(0, |set, variable| set | self.frame.locals.variables[variable].depends)
+    }
+
+    fn prerequisites(&self, declaration: &Declaration) -> u64 {
+        let own = Some(declaration.variable);
+        let mut needs = self.needs(declaration.lower.iter().chain(&declaration.upper), None);
+        walk(self.context.program.section(SectionKind::Model), |statement, enclosing| {
+            let densities: Vec<Vec<_>> = match &statement.kind {
+                StatementKind::Sample(_) => vec![statement.expressions()],
+                StatementKind::Target(sum) => summands(sum)
+                    .into_iter()
+                    .filter_map(|part| Some(as_density(part, self.functions)?.1.iter().collect()))
+                    .collect(),
+                _ => Vec::new(),
+            };
+            for operands in densities.into_iter().filter(|operands| operands[0].root(self.functions) == own) {
+                needs |= self.needs(operands, own)
+                    | self.needs(enclosing.iter().flat_map(|outer| outer.expressions()), None);
+            }
+        });
+        needs
+    }
+
+    /// Whether a variable of the blocks cannot be computed yet.
+    pub(super) fn is_undrawn(&self, variable: VariableId) -> bool {
+        matches!(&self.goal, Goal::Prior(sweep) if self.inlining.is_empty() && self.frame.locals.variables[variable].depends & !sweep.drawn != 0)
+    }
+
+    pub(super) fn skips_statement(&self, statement: &Statement) -> bool {
+        let Goal::Prior(sweep) = &self.goal else { return false };
+        match &statement.kind {
+            StatementKind::Declare(_) | StatementKind::Sample(_) | StatementKind::Target(_) => false,
+            StatementKind::Assign(assignment) => self.is_undrawn(assignment.variable),
+            _ => self.inlining.is_empty() && self.needs(statement.expressions(), None) & !sweep.drawn != 0,
+        }
+    }
+
+    fn parameter_of(&self, variate: &Expression) -> Option<&'a Declaration> {
+        let root = variate.root(self.functions).filter(|_| self.inlining.is_empty())?;
+        let mut parameters = self.context.program.declarations(SectionKind::Parameters);
+        parameters.find_map(|(declaration, _)| (declaration.variable == root).then_some(declaration))
+    }
+
+    pub(super) fn skips_distribution(&self, variate: &Expression) -> bool {
+        let Goal::Prior(sweep) = &self.goal else { return false };
+        match self.parameter_of(variate) {
+            Some(parameter) => self.frame.locals.variables[parameter.variable].depends & sweep.drawing == 0,
+            None => !sweep.is_survey,
+        }
+    }
+
+    pub(super) fn add_to_prior(&mut self, expression: &Expression) -> Result<()> {
+        match self.goal {
+            Goal::Prior(Sweep { is_survey: true, .. }) => {
+                self.expression(expression).and_then(|term| self.refuse_prior_term(&term))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn refuse_prior_term(&self, term: &Term) -> Result<()> {
+        if term.taint.varies && !term.taint.is_likelihood {
+            return self.refuse("this term of the prior is not a density for a parameter, so it cannot be drawn from");
+        }
+        Ok(())
+    }
+
+    pub(super) fn draw_from_prior(&mut self, distribution: &Distribution) -> Result<()> {
+        let variate = &distribution.operands[0];
+        let parameters = self.context.program.declarations(SectionKind::Parameters).map(|(declaration, _)| declaration);
+        let holds_variate =
+            |declaration: &&Declaration| match (self.binding(declaration.variable).source, &variate.source) {
+                (Source::View(view), Source::Scalar(value)) => {
+                    matches!(self.b.op(*value), Op::Load(buffer, _) if buffer == view.buffer)
+                }
+                (Source::View(view), _) => variate.reads().first() == Some(&view.buffer),
+                _ => false,
+            };
+        let Some(declaration) = parameters.into_iter().find(holds_variate) else {
+            return self.refuse_prior_term(variate);
+        };
+        if matches!(self.goal, Goal::Prior(Sweep { is_survey: true, .. })) {
+            return self.refuse_prior_term(variate);
+        }
+        let (whole, bounded) = (self.binding(declaration.variable), self.with_bounds(declaration, distribution)?);
+        self.draw(&bounded, &|this, buffer, address, value| {
+            let old = this.b.load(buffer, address);
+            let is_first = this.b.binary(Binary::NotEqual, old, old);
+            this.require(is_first, Failure::Fatal, |this| {
+                format!(
+                    "{} has another prior too, and their product cannot be drawn from",
+                    this.name_or(&whole, "this")
+                )
+            });
+            Ok(this.b.store(buffer, address, value))
+        })?;
+        // Sorting draws that share one distribution is the same as waiting until they come in order.
+        let is_ordered = matches!(declaration.form, Form::Ordered | Form::PositiveOrdered);
+        let is_whole = !variate.is_scalar()
+            && matches!(variate.source, Source::View(_))
+            && variate.shape[..] == whole.shape[whole.ty.dimensions..];
+        if is_ordered && is_whole && distribution.operands[1..].iter().all(Term::is_scalar) {
+            let sorted = self.call_library("sort_asc", vec![variate.clone()])?;
+            self.copied(&sorted).and_then(|sorted| self.copy(variate, &sorted))?;
+        }
+        Ok(())
+    }
+
+    /// A declared bound may be met by drawing again if the mass that it cuts off does not depend on other parameters.
+    fn with_bounds(&mut self, declaration: &Declaration, distribution: &Distribution) -> Result<Distribution> {
+        let Distribution { name, function, operands, mut limits } = distribution.clone();
+        let [lower, upper] = [&declaration.lower, &declaration.upper]
+            .map(|bound| bound.as_ref().map(|bound| self.expression(bound)).transpose());
+        let zero = self.b.real(0.0);
+        let bounds = [lower?.or((declaration.form == Form::PositiveOrdered).then(|| self.scalar(zero))), upper?];
+        let constant = |term: &Term| {
+            term.is_scalar().then(|| self.b.as_number(term.value())).flatten().map(|number| number.to_real())
+        };
+        let location = SYMMETRIC
+            .iter()
+            .find(|(known, _)| *known == name)
+            .and_then(|&(_, position)| constant(operands.get(position)?));
+        let is_half = matches!(&bounds, [Some(bound), None] | [None, Some(bound)] if location.is_some() && location == constant(bound));
+        let is_fixed = operands[1..].iter().chain(limits.iter().flatten()).all(|term| !term.taint.varies);
+        let is_univariate = self.functions.instance(function).parameters[0].is_scalar();
+        let is_usable = bounds.iter().flatten().all(|bound| bound.is_scalar() && !bound.taint.varies);
+        if is_univariate && is_usable && (is_fixed || is_half && limits.iter().all(Option::is_none)) {
+            limits.iter_mut().zip(bounds).for_each(|(limit, bound)| *limit = limit.take().or(bound));
+        }
+        Ok(Distribution { name, function, operands, limits })
+    }
+
+    /// Gives what has no prior the flat one, if that is proper, and checks the constraint.
+    fn complete(&mut self, declaration: &Declaration) -> Result<()> {
+        let whole = self.binding(declaration.variable);
+        let (lower, upper) =
+            (self.bound(declaration.lower.as_ref(), &whole)?, self.bound(declaration.upper.as_ref(), &whole)?);
+        let bounds = lower.zip(upper).filter(|(lower, upper)| !lower.taint.varies && !upper.taint.varies);
+        let flat = match declaration.form {
+            Form::Simplex | Form::CorrMatrix | Form::UnitVector => {
+                Some(format!("flat_{}_draw_", declaration.form.text()))
+            }
+            _ => None,
+        };
+        let fill = |this: &mut Self, item: Term, at: &[_]| {
+            let first = vec![this.int(0); item.shape.len()];
+            let old = this.element(&item, &first)?;
+            let is_unset = this.b.binary(Binary::NotEqual, old, old);
+            this.b.begin_if(is_unset);
+            let drawn = match (&flat, &bounds) {
+                (Some(name), _) => this.call_library(name, vec![item])?,
+                (_, Some((lower, upper))) => {
+                    let ends = [lower, upper].map(|end| this.item(end, &at[..end.shape.len()]));
+                    this.call_library("uniform_rng", ends.into_iter().collect::<Result<_>>()?)?
+                }
+                _ => {
+                    let never = this.int(0);
+                    this.require(never, Failure::Fatal, |this| {
+                        format!("{} has no proper prior", this.name_or(&item, "this"))
+                    });
+                    item
+                }
+            };
+            this.store_item(&whole, at, &drawn)?;
+            Ok(this.b.end())
+        };
+        if flat.is_some() {
+            self.each_element(&whole, fill)?;
+        } else {
+            self.each(&whole, |this, at| {
+                this.item(&whole, at).and_then(|item| this.copied(&item)).and_then(|item| fill(this, item, at))
+            })?;
+        }
+        self.validate(declaration)
+    }
+}

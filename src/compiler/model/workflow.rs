@@ -1,0 +1,82 @@
+//! What the compiler derives from knowing which terms are likelihood.
+
+use rand::{RngExt, SeedableRng};
+
+use super::{Definition, Model, Outputs, Section, Variable};
+use crate::compiler::lower::observed;
+use crate::shared::data::Data;
+use crate::shared::density::{Fault, Rng};
+
+/// Points to try, for one at which the model does not reject.
+const MOST_POINTS: usize = 100;
+/// Runs for one draw from the prior that meets every constraint.
+const MOST_PRIOR_RUNS: usize = 100_000;
+
+impl Definition {
+    /// An observed variable that the model also uses otherwise, as an autoregression does. Predictions are then
+    /// conditional on its given values, and are not a simulation of the data as a whole.
+    pub fn reused_observation(&self) -> Option<&str> {
+        let reused = observed(&self.program, &self.functions).into_iter().find(|observed| observed.is_used)?;
+        Some(&self.program.locals.variables[reused.variable].name)
+    }
+}
+
+impl Model {
+    /// Lets data be absent that serve only as variates. The model's likelihood then means nothing.
+    pub fn without_observations(definition: Definition, data: Data, seed: u64) -> Result<Self, Fault> {
+        let unused =
+            observed(&definition.program, &definition.functions).into_iter().filter(|observed| !observed.is_used);
+        let optional: Vec<_> = unused.map(|observed| observed.variable).collect();
+        Self::build(definition, data, seed, &optional)
+    }
+
+    fn require_likelihood(&self) -> Result<(), Fault> {
+        let absent =
+            || Fault::Model("error: the model has no likelihood: no density in it has data as its variate".into());
+        self.facts.has_likelihood.then_some(()).ok_or_else(absent)
+    }
+
+    /// A column for each observation, in the order that the model meets them.
+    pub fn log_likelihood(&self) -> Result<Outputs, Fault> {
+        self.require_likelihood()?;
+        let counter = self.compile_outputs(Vec::new(), self.compiler.lower(|lowering| lowering.pointwise(None))?);
+        let (mut counter, mut rng, mut count) = (counter.evaluator(), Rng::seed_from_u64(0), [0.0]);
+        for attempt in 1.. {
+            let point: Vec<_> =
+                (0..self.facts.dimension).map(|_| rng.random_range(-2.0..2.0) / attempt as f64).collect();
+            match counter.row(&point, &mut rng, &mut count)? {
+                None => break,
+                Some(why) if attempt == MOST_POINTS => {
+                    return Err(Fault::Model(format!("error: the observations cannot be counted, because {why}")));
+                }
+                Some(_) => {}
+            }
+        }
+        let (count, section) = (count[0] as usize, Section::GeneratedQuantities);
+        let variable = Variable { name: "log_lik".into(), section, shape: vec![count], is_integer: false };
+        Ok(self.compile_outputs(vec![variable], self.compiler.lower(|lowering| lowering.pointwise(Some(count)))?))
+    }
+
+    /// A draw of each observed variable, under its own name. An element that has no distribution is NaN.
+    pub fn predictions(&self) -> Result<Outputs, Fault> {
+        self.require_likelihood()?;
+        let context = &self.compiler.context;
+        let observed = observed(&context.program, &self.compiler.functions());
+        let observed: Vec<_> = observed.into_iter().map(|observed| observed.variable).collect();
+        let describe = |id: &usize| {
+            let (variable, shape) = (&context.program.locals.variables[*id], context.constants[id].shape.clone());
+            let (name, is_integer) = (variable.name.to_string(), variable.ty.is_integer());
+            Variable { name, section: Section::GeneratedQuantities, shape, is_integer }
+        };
+        let program = self.compiler.lower(|lowering| lowering.predictions(&observed))?;
+        Ok(self.compile_outputs(observed.iter().map(describe).collect(), program))
+    }
+
+    /// Exact, independent draws of the parameters. The point is ignored.
+    pub fn prior_draws(&self) -> Result<Outputs, Fault> {
+        self.compiler.lower(|lowering| lowering.survey_prior())?;
+        let parameters = self.variables.iter().filter(|variable| variable.section == Section::Parameters);
+        let program = self.compiler.lower(|lowering| lowering.prior_draws())?;
+        Ok(self.compile_outputs(parameters.cloned().collect(), program).with_attempts(MOST_PRIOR_RUNS))
+    }
+}
