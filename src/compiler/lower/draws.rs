@@ -93,7 +93,7 @@ impl Lowering<'_> {
         let test = |(limit, operator): (&Option<Term>, _)| {
             Some(self.arithmetic(operator, drawn.value(), limit.as_ref()?.value()))
         };
-        let tests: Vec<_> = sides.filter_map(test).collect::<Result<_>>()?;
+        let tests: Vec<_> = sides.filter_map(test).collect();
         let is_within = self.all(tests);
         let is_outside = self.b.unary(Unary::Not, is_within);
         self.b.set(goes_on, is_outside);

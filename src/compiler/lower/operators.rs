@@ -15,7 +15,16 @@ impl Lowering<'_> {
         if operator == Operator::Multiply && !a.is_scalar() && !b.is_scalar() {
             return self.product(a, b, ty);
         }
-        self.zip(ty, vec![a, b], move |this, scalars| this.arithmetic(operator, scalars[0].value(), scalars[1].value()))
+        self.zip(ty, vec![a, b], move |this, scalars| {
+            let (a, b) = (scalars[0].value(), scalars[1].value());
+            match operator {
+                Operator::Power | Operator::PowerElements => match this.small_power(a, b) {
+                    Some(power) => Ok(power),
+                    None => Ok(this.call_library("pow", scalars)?.value()),
+                },
+                _ => Ok(this.arithmetic(operator, a, b)),
+            }
+        })
     }
 
     /// Both as reals, unless both are integers.
@@ -23,18 +32,12 @@ impl Lowering<'_> {
         if self.b.ty(a) == self.b.ty(b) { (a, b) } else { (self.promote(a), self.promote(b)) }
     }
 
-    pub(super) fn arithmetic(&mut self, operator: Operator, a: Value, b: Value) -> Result<Value> {
-        use Operator::*;
-        if matches!(operator, Power | PowerElements) {
-            if let Some(power) = self.small_power(a, b) {
-                return Ok(power);
-            }
-            return Ok(self.call_library("pow", vec![self.scalar(a), self.scalar(b)])?.value());
-        }
+    pub(super) fn arithmetic(&mut self, operator: Operator, a: Value, b: Value) -> Value { use Operator::*;
+        
         let (a, b) = self.alike(a, b);
         let (op, fits) = match operator {
-            Greater => return Ok(self.b.binary(Binary::Less, b, a)),
-            GreaterEqual => return Ok(self.b.binary(Binary::LessEqual, b, a)),
+            Greater => return self.b.binary(Binary::Less, b, a),
+            GreaterEqual => return self.b.binary(Binary::LessEqual, b, a),
             Less => (Binary::Less, None),
             LessEqual => (Binary::LessEqual, None),
             Equal => (Binary::Equal, None),
@@ -55,7 +58,7 @@ impl Lowering<'_> {
                 self.require_quotient(a, b);
             }
         }
-        Ok(self.b.binary(op, a, b))
+        self.b.binary(op, a, b)
     }
 
     fn require_quotient(&mut self, a: Value, b: Value) {

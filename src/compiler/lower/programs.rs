@@ -87,8 +87,7 @@ impl Lowering<'_> {
         if with_transformed { self.section(SectionKind::TransformedParameters) } else { Ok(()) }
     }
 
-    fn parameter(&mut self, declaration: &Declaration, mut free: Term) -> Result<()> {
-        free.taint.varies = true;
+    fn parameter(&mut self, declaration: &Declaration, free: Term) -> Result<()> {
         let term = self.constrain(declaration, free)?;
         self.bind(declaration.variable, term);
         Ok(())

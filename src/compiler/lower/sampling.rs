@@ -211,7 +211,7 @@ impl Lowering<'_> {
         let density = self.apply(function, row.clone())?.value();
         let mass = self.log_mass(&distribution.name, instance.name().ends_with("_lpmf"), limits, &row[1..])?;
         let count = self.length(&row[0].shape);
-        let masses = self.arithmetic(Operator::Multiply, count, mass)?;
+        let masses = self.arithmetic(Operator::Multiply, count, mass);
         Ok(self.b.subtract(density, masses))
     }
 
@@ -252,7 +252,7 @@ impl Lowering<'_> {
             self.require_same_shape(term, bound);
             self.each(term, |this, at| {
                 let (item, bound) = (this.item(term, at)?, this.element(bound, at)?);
-                let is_within = this.arithmetic(operator, item.value(), bound)?;
+                let is_within = this.arithmetic(operator, item.value(), bound);
                 this.require(is_within, Failure::Domain, |this| {
                     let (name, value) = (this.name_or(&item, "the value"), this.show(item.value()));
                     format!("{name} is {value}, but must be {relation} {}, {what}", this.show(bound))

@@ -39,13 +39,12 @@ impl Lowering<'_> {
     fn receive(&mut self, carried: &Carried, argument: Buffer, offset: &mut Value) -> Result<Term> {
         match carried {
             Carried::Constant(term) => Ok(term.clone()),
-            Carried::Slot(slot) => self.peek(slot),
+            Carried::Slot(slot) => Ok(Term { taint: Taint::default(), ..self.peek(slot)? }),
             Carried::Argument(ty, sizes) => {
                 let size = |size| Ok(self.receive(size, argument, offset)?.value());
                 let shape: Vec<_> = sizes.iter().map(size).collect::<Result<_>>()?;
                 let term = self.next_part(*ty, shape, argument, offset);
-                let term = if term.is_scalar() { self.copied(&term)? } else { term };
-                Ok(Term { taint: Taint { varies: true, is_likelihood: false }, ..term })
+                if term.is_scalar() { self.copied(&term) } else { Ok(term) }
             }
         }
     }

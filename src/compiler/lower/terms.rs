@@ -79,8 +79,9 @@ impl Label {
 }
 
 impl Term {
+    /// It is taken to depend on the parameters until it is known not to.
     pub fn new(ty: Type, shape: Vec<Value>, source: Source) -> Self {
-        Self { ty, shape, source, label: None, taint: Taint::default() }
+        Self { ty, shape, source, label: None, taint: Taint { varies: true, is_likelihood: false } }
     }
 
     /// Of a scalar.
@@ -129,7 +130,8 @@ impl Term {
 impl Lowering<'_> {
     pub(super) fn scalar(&self, value: Value) -> Term {
         let ty = if self.b.ty(value) == ir::Type::Int { Type::INT } else { Type::REAL };
-        Term::new(ty, Vec::new(), Source::Scalar(value))
+        let taint = Taint { varies: self.b.as_number(value).is_none(), is_likelihood: false };
+Term { taint, ..Term::new(ty, Vec::new(), Source::Scalar(value)) }
     }
 
     pub(super) fn int(&mut self, n: usize) -> Value {

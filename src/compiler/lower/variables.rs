@@ -169,7 +169,7 @@ impl Lowering<'_> {
                 }
                 Some(operator) => {
                     let old = this.b.load(buffer, address);
-                    let new = this.arithmetic(operator, old, number)?;
+                    let new = this.arithmetic(operator, old, number);
                     this.b.store(buffer, address, new);
                 }
             }
