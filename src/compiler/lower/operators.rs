@@ -32,8 +32,9 @@ impl Lowering<'_> {
         if self.b.ty(a) == self.b.ty(b) { (a, b) } else { (self.promote(a), self.promote(b)) }
     }
 
-    pub(super) fn arithmetic(&mut self, operator: Operator, a: Value, b: Value) -> Value { use Operator::*;
-        
+    pub(super) fn arithmetic(&mut self, operator: Operator, a: Value, b: Value) -> Value {
+        use Operator::*;
+
         let (a, b) = self.alike(a, b);
         let (op, fits) = match operator {
             Greater => return self.b.binary(Binary::Less, b, a),

@@ -131,7 +131,7 @@ impl Lowering<'_> {
     pub(super) fn scalar(&self, value: Value) -> Term {
         let ty = if self.b.ty(value) == ir::Type::Int { Type::INT } else { Type::REAL };
         let taint = Taint { varies: self.b.as_number(value).is_none(), is_likelihood: false };
-Term { taint, ..Term::new(ty, Vec::new(), Source::Scalar(value)) }
+        Term { taint, ..Term::new(ty, Vec::new(), Source::Scalar(value)) }
     }
 
     pub(super) fn int(&mut self, n: usize) -> Value {
