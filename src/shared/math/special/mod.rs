@@ -7,11 +7,15 @@ mod gamma;
 mod integrals;
 mod lambert;
 mod normal;
+#[cfg(test)]
+mod tests;
 
 pub use beta::{incomplete_beta, student_t_cdf, student_t_log_cdf, student_t_quantile};
 use dual::part_of;
 pub use gamma::{digamma, gamma_p, gamma_q, lgamma, trigamma};
 pub use normal::{LOG_SQRT_TWO_PI, normal_cdf, normal_log_cdf, normal_quantile};
+
+use super::simd;
 
 /// Arguments past a function's arity are ignored.
 pub type Scalar = extern "C" fn(f64, f64, f64, f64) -> f64;
@@ -26,6 +30,9 @@ macro_rules! specials {
         }
 
         impl Special {
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$variant),+];
+
             pub fn from_name(name: &str) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$variant),)+
@@ -128,7 +135,6 @@ specials! {
 impl Special {
     /// The SIMD form, where there is one.
     pub fn kernel(self) -> Option<Kernel> {
-        use super::simd;
         Some(match self {
             Self::Exp => simd::exp,
             Self::Log => simd::log,

@@ -1,0 +1,38 @@
+use super::*;
+
+const AWKWARD: [f64; 14] =
+    [f64::NAN, f64::NEG_INFINITY, -1e300, -1e18, -2.5, -1.0, 0.0, 5e-324, 1e-9, 0.5, 3.0, 1e9, 1e300, f64::INFINITY];
+
+#[test]
+fn every_function_returns_on_awkward_arguments() {
+    for &function in Special::ALL {
+        assert_eq!(Special::from_name(function.name()), Some(function));
+        let arity = function.arity() as u32;
+        for index in 0..AWKWARD.len().pow(arity) {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|place| AWKWARD[index / AWKWARD.len().pow(place) % AWKWARD.len()]);
+            // With three arguments or more the first is nearly always the part, which takes few values.
+            if arity < 4 || a == 0.0 || a == 3.0 {
+                std::hint::black_box(function.scalar()(a, b, c, d));
+            }
+        }
+    }
+}
+
+#[test]
+fn quantiles_invert_distribution_functions() {
+    for p in [1e-100, 1e-9, 0.01, 0.3, 0.499_999, 0.5, 0.8, 0.999_999] {
+        assert!((normal_cdf(normal_quantile(p)) / p - 1.0).abs() < 1e-12, "{p}");
+        for nu in [1.0, 2.5, 5.0, 300.0, 1e12] {
+            assert!((student_t_cdf(student_t_quantile(p, nu), nu) / p - 1.0).abs() < 1e-12, "{p} {nu}");
+        }
+    }
+}
+
+#[test]
+fn incomplete_functions_match_their_closed_forms() {
+    for x in [1e-6_f64, 0.3, 0.9] {
+        assert!((gamma_p(1.0, x) / -(-x).exp_m1() - 1.0).abs() < 1e-14);
+        assert!((gamma_q(2.0, 9.0 * x) / ((1.0 + 9.0 * x) * (-9.0 * x).exp()) - 1.0).abs() < 1e-14);
+        assert!((incomplete_beta(2.0, 2.0, x) / (x * x * (3.0 - 2.0 * x)) - 1.0).abs() < 1e-14);
+    }
+}
