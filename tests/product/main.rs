@@ -1,5 +1,8 @@
 //! Tests of the whole product, in one binary so that it links once.
 
+mod function_reference;
+mod scalars;
+
 mod densities;
 mod layers;
 mod selector;

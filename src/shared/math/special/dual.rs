@@ -40,10 +40,6 @@ impl Dual {
         self.chain(value, |_| value)
     }
 
-    pub fn sin(self) -> Self {
-        self.chain(self.value.sin(), f64::cos)
-    }
-
     /// From the log of a probability to the log of its complement.
     pub fn log_complement(self) -> Self {
         let x = self.value;

@@ -42,24 +42,23 @@ pub fn skew_normal_log_cdf(z: f64, slant: f64) -> f64 {
     (integrate_half_line(scale, integrand).value / PI).ln() - 0.5 * z * z * (1.0 + slant * slant)
 }
 
-/// For a mean of 0 and `x` from -pi to pi.
-pub fn von_mises_log_cdf([x, kappa]: [Dual; 2]) -> Dual {
+/// For a mean of 0 and `x` from -pi to pi. Only `kappa` carries a derivative.
+pub fn von_mises_log_cdf([kappa, x]: [Dual; 2]) -> Dual {
     if x.value > 0.0 {
-        return von_mises_log_cdf([-x, kappa]).log_complement();
+        return von_mises_log_cdf([kappa, -x]).log_complement();
     } else if x.value <= -PI {
         return f64::NEG_INFINITY.into();
     }
-    log_von_mises_mass(x, kappa) - log_von_mises_mass(0.0.into(), kappa) - LN_2
+    log_von_mises_mass(kappa, x.value) - log_von_mises_mass(kappa, 0.0) - LN_2
 }
 
 /// The log of the integral of `exp(kappa (cos(t) - 1))` from -pi to `x`, which is at most 0.
-fn log_von_mises_mass(x: Dual, kappa: Dual) -> Dual {
+fn log_von_mises_mass(kappa: Dual, x: f64) -> Dual {
     let length = x + PI;
-    let scale = 1.0 / (1.0 + length.value * (kappa.value.sqrt() - kappa.value * x.value.sin()));
+    let scale = 1.0 / (1.0 + length * (kappa.value.sqrt() - kappa.value * x.sin()));
     let mean_height = integrate_half_line(scale, |u| {
-        let half_offset = 0.5 * length * (u / (1.0 + u));
-        (2.0 * kappa * (x - half_offset).sin() * half_offset.sin()).exp() / (1.0 + u).powi(2)
+        let half_offset = 0.5 * length * u / (1.0 + u);
+        (2.0 * (x - half_offset).sin() * half_offset.sin() * kappa).exp() / (1.0 + u).powi(2)
     });
-    let half_sine = (0.5 * x).sin();
-    (length * mean_height).ln() - 2.0 * kappa * half_sine * half_sine
+    (length * mean_height).ln() - 2.0 * (0.5 * x).sin().powi(2) * kappa
 }

@@ -110,7 +110,7 @@ specials! {
     InvLogPhi "inv_log_Phi" (log_p) 40 => xsf::ndtri_exp(log_p);
     OwensT "owens_t" (h, a) 150 => xsf::owens_t(h, a);
     SkewNormalLogCdf "skew_normal_lcdf" (z, slant) 700 => integrals::skew_normal_log_cdf(z, slant);
-    VonMisesLogCdf "von_mises_lcdf" (part, x, kappa) 9000 => part_of(part, [x, kappa], integrals::von_mises_log_cdf);
+    VonMisesLogCdf "von_mises_lcdf" (part, kappa, x) 5000 => part_of(part, [kappa, x], integrals::von_mises_log_cdf);
 
     Tgamma "tgamma" (x) 40 => libm::tgamma(x);
     Lgamma "lgamma" (x) 20 => lgamma(x);
