@@ -5,6 +5,7 @@ argument. Integers have no decimal point. The formulas here are the plain ones, 
 """
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def student_cdf(t: Any, nu: Any) -> Any:
 
 def integral(function: Formula, points: list[Any]) -> Any:
     """Gauss-Legendre with fixed nodes, so that the result is smooth enough to difference."""
-    spans = zip(points, points[1:], strict=False)
+    spans = pairwise(points)
     return sum((b - a) / 2 * w * function((a + b + (b - a) * x) / 2) for a, b in spans for x, w in NODES)
 
 
@@ -108,8 +109,9 @@ FUNCTIONS: dict[str, tuple[Formula, str]] = {
     "lambert_wm1": (lambda x: mp.lambertw(x, -1), "-0.36; -0.1; -1e-100"),
     "hypot": (mp.hypot, "3. -4.; 1e200 2e200"),
     "atan2": (mp.atan2, "1. 2.; -1. -2.; 3. 0."),
-    **{name: (getattr(mp, name), ANY) for name in "sin cos tan atan sinh cosh tanh asinh erf erfc".split()},
-    **{name: (getattr(mp, name), UNIT) for name in "asin acos atanh".split()},
+    **{name: (getattr(mp, name), ANY) for name in ["sin", "cos", "tan", "atan", "erf", "erfc"]},
+    **{name: (getattr(mp, name), ANY) for name in ["sinh", "cosh", "tanh", "asinh"]},
+    **{name: (getattr(mp, name), UNIT) for name in ["asin", "acos", "atanh"]},
     "acosh": (mp.acosh, "1.000001; 3.; 1e10"),
     "logit": (lambda p: log(p / (1 - p)), "1e-200; 0.3; 0.50000001; 0.999999999"),
     "inv_logit": (expit, LOGITS),
