@@ -1,0 +1,47 @@
+//! Tests of the compiler from model text to machine code, with the verifiers on.
+
+mod agreement;
+mod generator;
+mod shapes;
+
+use super::ir::interpreter::Interpreter;
+use super::model::{Definition, Model};
+use crate::shared::data::Data;
+use crate::shared::density::{Density, Part, Rng};
+
+fn compile(text: &str, data: Data) -> Model {
+    let definition = Definition::new("model.vmc", text, &|_| Err("there are no files".into()));
+    definition.and_then(|definition| Model::new(definition, data, 1)).unwrap_or_else(|fault| panic!("{fault}\n{text}"))
+}
+
+/// The log density of the program as it was lowered.
+fn interpret(model: &Model, point: &[f64]) -> f64 {
+    let mut rng = <Rng as rand::SeedableRng>::seed_from_u64(0);
+    Interpreter::new(model.posterior().reference()).run(point, &mut [], &mut rng).unwrap_or(f64::NEG_INFINITY)
+}
+
+/// How far apart two numbers are, against the larger of them and 1.
+fn gap(a: f64, b: f64) -> f64 {
+    (a - b).abs() / a.abs().max(b.abs()).max(1.0)
+}
+
+/// Holds the compiled value and gradient to the interpreter and its finite differences.
+fn check_against_interpreter(model: &Model, point: &[f64], directions: &[Vec<f64>]) -> Result<(), String> {
+    let (mut evaluator, mut gradient) = (model.evaluator(Part::Posterior).unwrap(), vec![0.0; point.len()]);
+    let expected = interpret(model, point);
+    for value in [evaluator.value(point).unwrap(), evaluator.gradient(point, &mut gradient).unwrap()] {
+        if !(gap(value, expected) < 1e-10) {
+            return Err(format!("the value is {value}, but the interpreter's is {expected}"));
+        }
+    }
+    for direction in directions {
+        let slope: f64 = gradient.iter().zip(direction).map(|(partial, step)| partial * step).sum();
+        let at = |step: f64| interpret(model, &point.iter().zip(direction).map(|(x, d)| x + step * d).collect::<Vec<_>>());
+        // A step may cross a kink, but then a shorter one does not.
+        let differences = [1e-5, 1e-6, 1e-7].into_iter().map(|step| (at(step) - at(-step)) / (2.0 * step));
+        if !differences.clone().any(|difference| gap(slope, difference) < 1e-6 * (1.0 + expected.abs() / 100.0)) {
+            return Err(format!("the slope is {slope}, but differences give {:?}", differences.collect::<Vec<_>>()));
+        }
+    }
+    Ok(())
+}
