@@ -9,3 +9,5 @@ pub mod lower;
 pub mod model;
 pub mod passes;
 pub mod syntax;
+#[cfg(test)]
+mod tests;

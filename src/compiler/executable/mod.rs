@@ -85,6 +85,11 @@ impl Executable {
         let _ = self.code(if with_gradient { Entry::Gradient } else { Entry::Value });
     }
 
+    #[cfg(test)]
+    pub fn reference(&self) -> &Program {
+        &self.reference
+    }
+
     pub fn cost(&self) -> Cost {
         let cost = |entry| self.shards as f64 * self.program(entry).cost();
         Cost { value: cost(Entry::Value), gradient: cost(Entry::Gradient) }

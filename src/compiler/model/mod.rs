@@ -223,6 +223,11 @@ impl Model {
         Ok(self.posterior.text(stage))
     }
 
+    #[cfg(test)]
+    pub fn posterior(&self) -> &Executable {
+        &self.posterior
+    }
+
     fn sources(&self) -> &Arc<Sources> {
         &self.compiler.context.sources
     }

@@ -10,7 +10,7 @@ use crate::shared::data::Data;
 use crate::shared::density::{Density, Part, Rng};
 
 fn compile(text: &str, data: Data) -> Model {
-    let definition = Definition::new("model.vmc", text, &|_| Err("there are no files".into()));
+    let definition = Definition::new("model.vmc", text, &mut |_, _| Err("there are no files".into()));
     definition.and_then(|definition| Model::new(definition, data, 1)).unwrap_or_else(|fault| panic!("{fault}\n{text}"))
 }
 
