@@ -4,10 +4,44 @@ use rustc_hash::FxHashMap;
 
 use super::*;
 
+/// For the values of a loop's body that are computed from its index, how they change from pass to pass.
+pub struct Strides(FxHashMap<Value, Option<i64>>);
+
+impl Strides {
+    pub fn of(program: &Program, index: Value, body: &Block) -> Self {
+        let mut this = Self(FxHashMap::from_iter([(index, Some(1))]));
+        for value in body.iter().filter_map(Statement::defines) {
+            let op = program.op(value);
+            if op.operands().any(|operand| this.varies(operand)) {
+                this.0.insert(value, this.stride_of(program, op));
+            }
+        }
+        this
+    }
+
+    pub fn varies(&self, value: Value) -> bool {
+        self.0.contains_key(&value)
+    }
+
+    /// How much an integer grows from one pass to the next, if that is a constant.
+    pub fn stride(&self, value: Value) -> Option<i64> {
+        self.0.get(&value).copied().unwrap_or(Some(0))
+    }
+
+    fn stride_of(&self, program: &Program, op: Op) -> Option<i64> {
+        match op {
+            Op::Binary(Binary::Add, a, b) => self.stride(a)?.checked_add(self.stride(b)?),
+            Op::Binary(Binary::Subtract, a, b) => self.stride(a)?.checked_sub(self.stride(b)?),
+            Op::Binary(Binary::Multiply, a, b) => self.stride(a)?.checked_mul(program.as_int(b)?),
+            Op::Unary(Unary::Negate, a) => self.stride(a)?.checked_neg(),
+            _ => None,
+        }
+    }
+}
+
 /// A loop with a straight body in which no pass reads or overwrites what another writes.
 pub struct ParallelLoop {
-    /// For the values that differ between passes, by how much, if that is a constant.
-    strides: FxHashMap<Value, Option<i64>>,
+    pub strides: Strides,
     /// The buffers that the loop stores to, or adds to and reads, so that order within a pass matters.
     ordered: Vec<Buffer>,
 }
@@ -28,16 +62,11 @@ enum Kind {
 impl ParallelLoop {
     pub fn of(program: &Program, statement: &Statement) -> Option<Self> {
         let &Statement::For { index, start, end, ref body } = statement else { return None };
-        let mut this = Self { strides: FxHashMap::from_iter([(index, Some(1))]), ordered: Vec::new() };
         let mut touches = Vec::new();
         for statement in body {
             match *statement {
                 Statement::Let(value) => {
-                    let op = program.op(value);
-                    if op.operands().any(|operand| this.varies(operand)) {
-                        this.strides.insert(value, this.stride_of(program, op));
-                    }
-                    if let Op::Load(buffer, index) = op
+                    if let Op::Load(buffer, index) = program.op(value)
                         && !program.is_read_only(buffer)
                     {
                         touches.push(Touch { buffer, index, kind: Kind::Load });
@@ -51,6 +80,7 @@ impl ParallelLoop {
                 _ => return None,
             }
         }
+        let mut this = Self { strides: Strides::of(program, index, body), ordered: Vec::new() };
         touches.sort_by_key(|touch| touch.buffer);
         for touches in touches.chunk_by(|a, b| a.buffer == b.buffer) {
             if touches.iter().any(|touch| touch.kind != touches[0].kind || touch.kind == Kind::Store) {
@@ -63,33 +93,14 @@ impl ParallelLoop {
         Some(this)
     }
 
-    pub fn varies(&self, value: Value) -> bool {
-        self.strides.contains_key(&value)
-    }
-
-    /// How much an integer grows from one pass to the next, if that is a constant.
-    pub fn stride(&self, value: Value) -> Option<i64> {
-        self.strides.get(&value).copied().unwrap_or(Some(0))
-    }
-
     pub fn is_ordered(&self, buffer: Buffer) -> bool {
         self.ordered.contains(&buffer)
-    }
-
-    fn stride_of(&self, program: &Program, op: Op) -> Option<i64> {
-        match op {
-            Op::Binary(Binary::Add, a, b) => self.stride(a)?.checked_add(self.stride(b)?),
-            Op::Binary(Binary::Subtract, a, b) => self.stride(a)?.checked_sub(self.stride(b)?),
-            Op::Binary(Binary::Multiply, a, b) => self.stride(a)?.checked_mul(program.as_int(b)?),
-            Op::Unary(Unary::Negate, a) => self.stride(a)?.checked_neg(),
-            _ => None,
-        }
     }
 
     /// Whether no two passes touch the same element.
     fn are_private(&self, program: &Program, touches: &[Touch], passes: Option<i64>) -> bool {
         let base = program.split_offset(touches[0].index).0;
-        let Some(stride) = self.stride(base).filter(|&stride| stride != 0) else { return false };
+        let Some(stride) = self.strides.stride(base).filter(|&stride| stride != 0) else { return false };
         let mut offsets = Vec::new();
         for touch in touches {
             let (from, offset) = program.split_offset(touch.index);

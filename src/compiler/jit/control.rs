@@ -280,7 +280,7 @@ impl<'a> Translator<'a> {
             self.unless_empty(first, paired_end, passes.is_none_or(|passes| passes < step), |this| {
                 this.paired_loop(rows, &sums, index, [first, paired_end], copies, body);
             });
-            let is_multiple = |value| zero_bits(self.program, value) >= step.ilog2();
+            let is_multiple = |value| zero_bits(self.program, value, 4) >= step.ilog2();
             if passes.map_or(is_multiple(start) && is_multiple(end), |passes| passes % step == 0) {
                 return;
             }
@@ -333,7 +333,7 @@ impl<'a> Translator<'a> {
             .filter_map(|statement| match *statement {
                 Statement::Target(_) => Some(None),
                 Statement::Accumulate { buffer, index, value } if self.program.ty(value) == Type::Real => {
-                    (!rows.varies(index) && is_outside(index)).then_some(Some((buffer, index)))
+                    (!rows.strides.varies(index) && is_outside(index)).then_some(Some((buffer, index)))
                 }
                 _ => None,
             })
@@ -388,16 +388,14 @@ impl<'a> Translator<'a> {
     }
 }
 
-/// How many of an integer's lowest bits are known to be 0.
-fn zero_bits(program: &Program, value: Value) -> u32 {
+/// How many of an integer's lowest bits are known to be 0, looking `depth` operations deep.
+fn zero_bits(program: &Program, value: Value, depth: usize) -> u32 {
+    let of = |operand| zero_bits(program, operand, depth - 1);
     match program.op(value) {
         Op::Constant(_, bits) => bits.trailing_zeros(),
-        Op::Binary(Binary::Multiply, _, factor) if program.as_int(factor).is_some() => zero_bits(program, factor),
-        Op::Binary(Binary::Add | Binary::Subtract | Binary::Min, a, b)
-            if program.as_int(a).or(program.as_int(b)).is_some() =>
-        {
-            zero_bits(program, a).min(zero_bits(program, b))
-        }
+        _ if depth == 0 => 0,
+        Op::Binary(Binary::Multiply, a, b) => of(a) + of(b),
+        Op::Binary(Binary::Add | Binary::Subtract | Binary::Min, a, b) => of(a).min(of(b)),
         _ => 0,
     }
 }

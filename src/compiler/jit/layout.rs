@@ -50,7 +50,7 @@ impl Layout {
         for (number, info) in program.buffers.iter().enumerate() {
             match info.storage {
                 Storage::Shared => this.homes[number] = this.slot(true),
-                Storage::Input(length) => this.arguments[0] = length,
+                Storage::Input(length) if reach[number] > 0 => this.arguments[0] = length,
                 Storage::Output(length) => this.arguments[1] = length,
                 _ => {}
             }

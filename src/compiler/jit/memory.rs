@@ -164,7 +164,7 @@ impl Translator<'_> {
 
     fn is_contiguous(&self, buffer: Buffer, index: Value) -> bool {
         self.program.buffer(buffer).ty == Type::Real
-            && self.rows.as_ref().is_some_and(|rows| rows.stride(index) == Some(1))
+            && self.rows.as_ref().is_some_and(|rows| rows.strides.stride(index) == Some(1))
     }
 
     fn load_lane(&mut self, buffer: Buffer, index: Value, lane: u8) -> clif::Value {

@@ -91,7 +91,7 @@ impl Translator<'_> {
     }
 
     fn varies(&self, value: Value) -> bool {
-        self.rows.as_ref().is_some_and(|rows| rows.varies(value))
+        self.rows.as_ref().is_some_and(|rows| rows.strides.varies(value))
     }
 
     pub(super) fn lane_count(&self) -> u8 {

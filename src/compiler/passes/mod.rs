@@ -1,5 +1,6 @@
 //! Rewrites of the IR that keep its meaning and make it faster.
 
+mod carry;
 mod implied_checks;
 mod precompute;
 mod prune;
@@ -7,7 +8,9 @@ mod rows;
 mod shard;
 mod simplify;
 mod strip_mine;
+mod sums;
 
+use self::carry::carry_elements;
 use self::implied_checks::drop_implied_checks;
 use self::precompute::precompute;
 use self::prune::prune;
@@ -15,6 +18,7 @@ use self::rows::regroup_rows;
 pub use self::shard::shard;
 use self::simplify::simplify;
 use self::strip_mine::strip_mine;
+use self::sums::send_sums_to_target;
 use super::ir::{Buffer, Numbers, Program, verify};
 
 /// Runs a program that has no input, and returns what it leaves in some shared buffers, unless it fails.
@@ -25,8 +29,15 @@ pub fn optimize(program: &Program, evaluate: Evaluate) -> Program {
     let program = tidy(program, &[]);
     // What fails on the data alone is left to fail when it runs, where it is explained.
     let Ok(precomputed) = precompute(&program, evaluate) else { return program };
-    let program = prune(drop_implied_checks(tidy(precomputed.as_ref().unwrap_or(&program), &[])), &[]);
-    regroup_rows(&program).map_or(program, |regrouped| tidy(&regrouped, &[]))
+    let mut program = tidy(precomputed.as_ref().unwrap_or(&program), &[]);
+    // A sum may feed another.
+    for _ in 0..3 {
+        let Some(sent) = send_sums_to_target(&program) else { break };
+        program = prune(sent, &[]);
+    }
+    let program = prune(drop_implied_checks(program), &[]);
+    let program = regroup_rows(&program).map_or(program, |regrouped| tidy(&regrouped, &[]));
+    carry_elements(&program).map_or(program, |carried| prune(carried, &[]))
 }
 
 /// The passes that come after differentiation. The shared buffers in `keep` count as results.

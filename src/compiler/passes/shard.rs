@@ -46,18 +46,28 @@ pub fn shard(program: &Program) -> Option<(Program, usize)> {
     let (last, zero) = (new.int(dimension as i64), new.int(0));
     let number = new.load(Buffer(input as u32), last);
     let number = new.unary(Unary::ToInt, number);
-    let (next, is_first) = (new.add_int(number, 1), new.binary(Binary::Equal, number, zero));
+    let is_first = new.binary(Binary::Equal, number, zero);
     for statement in &longer.main {
         let (true, &Statement::For { index, start, end, ref body }) = (is_divided(statement), statement) else {
             count_once(&mut copier, statement, is_first);
             continue;
         };
         let (first, passes) = (program.as_int(start)?, program.trip_count(start, end)?);
-        let bounds =
-            Numbers::ints((0..=count).map(|shard| first + (i128::from(passes) * shard as i128 / count as i128) as i64));
-        let bounds = copier.new.constant("bounds", Arc::new(bounds));
-        let (start, end) = (copier.new.load(bounds, number), copier.new.load(bounds, next));
-        let at = copier.new.begin_for(start, end);
+        // Counted in pairs of rows where possible, so that the compiled loop has no odd one left over.
+        let unit = 2 - passes % 2;
+        let bound = |shard: usize| (i128::from(passes / unit) * shard as i128 / count as i128) as i64;
+        let tables = [
+            Numbers::ints((0..count).map(bound)),
+            Numbers::ints((0..count).map(|shard| bound(shard + 1) - bound(shard))),
+        ];
+        let new = &mut copier.new;
+        let [skipped, length] = tables.map(|table| {
+            let (table, unit) = (new.constant("shards", Arc::new(table)), new.int(unit));
+            let units = new.load(table, number);
+            new.multiply(units, unit)
+        });
+        let (start, pass) = (new.add_int(skipped, first), new.begin_count(length));
+        let at = new.add(start, pass);
         copier.bind(index, at);
         copier.block(body);
         copier.new.end();

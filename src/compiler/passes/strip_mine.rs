@@ -25,7 +25,7 @@ fn block<'a>(copier: &mut Copier<'a>, body: &'a Block) {
 /// The function and argument of a value that a kernel can compute.
 fn kernel_call(program: &Program, rows: &ParallelLoop, value: Value) -> Option<(Special, Value)> {
     match program.op(value) {
-        Op::Special(function, [argument, ..]) if function.kernel().is_some() && rows.varies(value) => {
+        Op::Special(function, [argument, ..]) if function.kernel().is_some() && rows.strides.varies(value) => {
             Some((function, argument))
         }
         _ => None,
@@ -108,7 +108,7 @@ impl<'a> Plan<'a> {
     fn is_repeated(&self, value: Value) -> bool {
         match self.program.op(value) {
             Op::Load(buffer, index) => {
-                let is_gather = self.rows.stride(index).is_none() && self.program.ty(value) == Type::Real;
+                let is_gather = self.rows.strides.stride(index).is_none() && self.program.ty(value) == Type::Real;
                 !self.rows.is_ordered(buffer) && !is_gather
             }
             _ => self.program.ty(value) == Type::Int,

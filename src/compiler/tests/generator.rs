@@ -68,7 +68,9 @@ impl Generator {
             ("b", (vec![rows], Values::Ints(binary))),
             ("c", (vec![rows], Values::Ints(count))),
         ];
-        variables.map(|(name, (shape, values))| (name.into(), Variable { shape, values, origin: "generated".into() })).into()
+        variables
+            .map(|(name, (shape, values))| (name.into(), Variable { shape, values, origin: "generated".into() }))
+            .into()
     }
 
     pub fn model(&mut self) -> String {
@@ -106,7 +108,20 @@ impl Generator {
             return self.reads[from..].choose(&mut self.rng).unwrap().clone();
         }
         let linear = ["($ + $)", "($ - $)", "($ * $)", "(a * $ + $)", "(-$)", "($ / s)"];
-        let curved = ["exp(-abs($))", "log1p(square($))", "inv_logit($)", "tanh($)", "sin($)", "sqrt(1 + square($))", "($ / (1 + square($)))", "kink($)", "log_sum_exp($, $)", "fmax($, $ + 0.013)", "($ > 0.21 ? $ : $)", "pow(s, tanh($))"];
+        let curved = [
+            "exp(-abs($))",
+            "log1p(square($))",
+            "inv_logit($)",
+            "tanh($)",
+            "sin($)",
+            "sqrt(1 + square($))",
+            "($ / (1 + square($)))",
+            "kink($)",
+            "log_sum_exp($, $)",
+            "fmax($, $ + 0.013)",
+            "($ > 0.21 ? $ : $)",
+            "pow(s, tanh($))",
+        ];
         match self.rng.random_range(0..40) {
             0 => self.fill_to(&["decay($, 2)"], depth - 1),
             1..22 => self.fill_to(&linear, depth - 1),
@@ -150,7 +165,8 @@ impl Generator {
     }
 
     fn row_loop(&mut self) -> String {
-        let mut reads = vec!["x[n]", "w[n]", "u[g[n]]", "u[g[n]]", "z[n]", "m[n]", "b[n]", "d[n]", "own", "pair[1 + b[n]]"];
+        let mut reads =
+            vec!["x[n]", "w[n]", "u[g[n]]", "u[g[n]]", "z[n]", "m[n]", "b[n]", "d[n]", "own", "pair[1 + b[n]]"];
         let mut writes = vec!["m[n]", "m[n]", "own", "pair[2]"];
         if self.rng.random_bool(0.3) {
             reads.push(["m[n - 1]", "m[N + 1 - n]", "v[g[n]]", "t[c[n] + 1]"].choose(&mut self.rng).unwrap());
@@ -180,7 +196,12 @@ impl Generator {
         self.names += 1;
         let name = format!("k{}", self.names);
         match self.rng.random_range(0..if self.names < 8 { 12 } else { 9 }) {
-            0..4 => self.fill(&["target += $;", "target += -square($);", "1 ~ bernoulli_logit($);", "target += s * $ - log(s);"]),
+            0..4 => self.fill(&[
+                "target += $;",
+                "target += -square($);",
+                "1 ~ bernoulli_logit($);",
+                "target += s * $ - log(s);",
+            ]),
             4..9 => self.fill(&["# = tanh($);", "# += 0.1 * tanh($);", "# = 0.5 * u[1] + 0.1 * $;"]),
             9 => self.fill(&["if ($ > 0.11) { @ } else { @ }", "if (a > 0) { @ }"]),
             10 => {

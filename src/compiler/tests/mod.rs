@@ -36,7 +36,8 @@ fn check_against_interpreter(model: &Model, point: &[f64], directions: &[Vec<f64
     }
     for direction in directions {
         let slope: f64 = gradient.iter().zip(direction).map(|(partial, step)| partial * step).sum();
-        let at = |step: f64| interpret(model, &point.iter().zip(direction).map(|(x, d)| x + step * d).collect::<Vec<_>>());
+        let at =
+            |step: f64| interpret(model, &point.iter().zip(direction).map(|(x, d)| x + step * d).collect::<Vec<_>>());
         // A step may cross a kink, but then a shorter one does not.
         let differences = [1e-5, 1e-6, 1e-7].into_iter().map(|step| (at(step) - at(-step)) / (2.0 * step));
         if !differences.clone().any(|difference| gap(slope, difference) < 1e-6 * (1.0 + expected.abs() / 100.0)) {

@@ -12,7 +12,9 @@ const DATA: &str = "data { int N; vector[N] x; vector[N] y; array[N] int b; arra
 /// `y` is `centre` plus noise of about `spread`, and there are 20 groups.
 fn data(rows: usize, centre: f64, spread: f64) -> Data {
     let mut rng = Rng::seed_from_u64(1);
-    let mut reals = |centre: f64, spread: f64| Values::Reals((0..rows).map(|_| centre + rng.random_range(-spread..spread)).collect());
+    let mut reals = |centre: f64, spread: f64| {
+        Values::Reals((0..rows).map(|_| centre + rng.random_range(-spread..spread)).collect())
+    };
     let (x, y) = (reals(0.0, 1.0), reals(centre, spread));
     let mut ints = |low, high| Values::Ints((0..rows).map(|_| rng.random_range(low..=high)).collect());
     let columns = [("x", x), ("y", y), ("b", ints(0, 1)), ("g", ints(1, 20))];
@@ -26,17 +28,21 @@ fn model(statements: &str, rows: usize) -> Model {
 
 fn agrees(model: &Model) {
     let mut rng = Rng::seed_from_u64(2);
-    let [point, direction] = [(); 2].map(|()| (0..model.facts().dimension).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<_>>());
+    let [point, direction] =
+        [(); 2].map(|()| (0..model.facts().dimension).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<_>>());
     check_against_interpreter(model, &point, &[direction]).unwrap();
 }
 
 #[test]
 fn code_is_the_same_size_for_a_thousand_rows_and_a_million() {
     let recurrence = "real v = s; for (n in 1:N) { y[n] ~ normal(a, sqrt(v)); v = s + 0.5 * v + square(y[n] - a); }";
-    for statements in ["b ~ bernoulli_logit(a + s * x);", recurrence] {
-        let lines = |rows, stage| model(statements, rows).emit(stage).unwrap().lines().count();
-        assert_eq!(lines(1000, Stage::Gradient), lines(1_000_000, Stage::Gradient), "{statements}");
-    }
+    let size = |statements, rows| model(statements, rows).emit(Stage::Clif).unwrap().lines().count();
+    assert_eq!(size(recurrence, 1000), size(recurrence, 1_000_000));
+    // A long loop of independent rows is cut into shards, which takes a few more instructions however long it is.
+    let logistic = |rows| size("b ~ bernoulli_logit(a + s * x);", rows);
+    assert_eq!(logistic(1000), logistic(10_000));
+    assert_eq!(logistic(500_000), logistic(1_000_000));
+    assert!(logistic(1_000_000) < logistic(1000) + 60);
 }
 
 #[test]

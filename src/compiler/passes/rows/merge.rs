@@ -7,6 +7,7 @@ use super::groups::Groups;
 use super::terms::{Term, Terms};
 use super::{Effect, Sink, Sweep, squares};
 use crate::compiler::ir::*;
+use crate::shared::math::special::Special;
 
 /// The most pieces that one sum is split into.
 const MOST_PIECES: usize = 256;
@@ -50,10 +51,22 @@ pub fn pieces(terms: &mut Terms, term: Term, opens_products: bool) -> Vec<Piece>
                 let core = terms.substitute(element, &mut terms.replacing([(terms.row, index)]));
                 waiting.push(Piece { core, ..piece });
             }
+            Op::Special(Special::Log, [product, ..]) if let Some(logs) = split_log(terms, product) => {
+                waiting.extend(logs.map(|core| Piece { core, ..piece }));
+            }
             _ => pieces.push(piece),
         }
     }
     pieces
+}
+
+/// The logs of the two factors of a product, if one is positive data.
+fn split_log(terms: &mut Terms, product: Term) -> Option<[Term; 2]> {
+    let Op::Binary(Binary::Multiply, a, b) = terms.pool.op(product) else { return None };
+    let mut is_positive_data =
+        |factor| terms.is_data(factor) && terms.pool.range(factor).is_within(f64::MIN_POSITIVE, f64::MAX);
+    (is_positive_data(a) || is_positive_data(b))
+        .then(|| [a, b].map(|factor| terms.pool.special(Special::Log, &[factor])))
 }
 
 /// Moves the factors of the core that are fixed or data out of it.
@@ -72,6 +85,11 @@ fn factored(terms: &mut Terms, mut piece: Piece) -> Piece {
                 waiting.extend([a, b]);
             }
             Op::Binary(Binary::Divide, a, b) if a != one && has_room => waiting.extend([a, terms.pool.divide(one, b)]),
+            Op::Binary(Binary::Divide, _, product)
+                if has_room && let Op::Binary(Binary::Multiply, a, b) = terms.pool.op(product) =>
+            {
+                waiting.extend([a, b].map(|factor| terms.pool.divide(one, factor)));
+            }
             _ => cores.push(factor),
         }
     }

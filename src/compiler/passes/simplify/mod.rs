@@ -14,6 +14,8 @@ use crate::compiler::ir::*;
 const INNER_UNROLLING: (i64, usize) = (12, 1000);
 /// The same for an outermost loop, which gains less.
 const OUTER_UNROLLING: (i64, usize) = (8, 160);
+/// The most passes of an outermost loop that calls a function, beyond which a SIMD kernel is faster.
+const MOST_UNROLLED_CALLS: i64 = 3;
 /// No loop is unrolled or duplicated once the program has grown by this many values.
 const MOST_GROWTH: usize = 10_000;
 
@@ -67,12 +69,22 @@ impl<'a> Simplifier<'a> {
                 }
                 Statement::Check { condition, site, .. } => {
                     let condition = self.copier.value(condition);
-                    self.copier.new.check(condition, site, Vec::new());
+                    self.check(condition, site);
                 }
                 Statement::Write { channel: Channel::Failure, .. } => {}
                 Statement::Target(_) | Statement::Random { .. } => self.copier.statement(statement),
                 _ => self.effect(statement),
             }
+        }
+    }
+
+    /// One check for each part of a conjunction, since other passes may prove or move them apart.
+    fn check(&mut self, condition: Value, site: Site) {
+        match self.copier.new.op(condition) {
+            Op::Binary(Binary::And, a, b) if !self.copier.new.is_proved(condition) => {
+                [a, b].into_iter().for_each(|part| self.check(part, site))
+            }
+            _ => self.copier.new.check(condition, site, Vec::new()),
         }
     }
 
@@ -190,7 +202,7 @@ impl<'a> Simplifier<'a> {
         }
         if let Some(site) = self.certain_failure(then) {
             let holds = self.copier.new.unary(Unary::Not, condition);
-            self.copier.new.check(holds, site, Vec::new());
+            self.check(holds, site);
             return self.block(otherwise);
         }
         self.either(statement, condition, |this, taken| this.block(if taken { then } else { otherwise }));
@@ -241,7 +253,12 @@ impl<'a> Simplifier<'a> {
         let &Statement::For { index, start, end, ref body } = statement else { return };
         let (start, end) = (self.copier.value(start), self.copier.value(end));
         let may_grow = self.copier.new.values.len() < self.copier.old.values.len() + MOST_GROWTH;
-        let (most_passes, most_size) = if self.loops.is_empty() { OUTER_UNROLLING } else { INNER_UNROLLING };
+        let is_call = |inner: &Statement| matches!(*inner, Statement::Let(value) if matches!(self.copier.old.op(value), Op::Special(..)));
+        let (most_passes, most_size) = match self.loops.is_empty() {
+            true if body.iter().any(is_call) => (MOST_UNROLLED_CALLS, OUTER_UNROLLING.1),
+            true => OUTER_UNROLLING,
+            false => INNER_UNROLLING,
+        };
         let is_short = |passes| {
             may_grow && passes <= most_passes && passes as usize * unrolled_size(self.copier.old, body) <= most_size
         };
