@@ -7,6 +7,7 @@ pub mod data;
 pub mod error;
 pub mod files;
 pub mod folder;
+pub mod report;
 pub mod rounding;
 pub mod table;
 pub mod workflow;

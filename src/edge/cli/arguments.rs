@@ -55,6 +55,74 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = count(1, MOST_DRAWS))]
         draws: Option<usize>,
     },
+    /// Draw predictions and generated quantities from a fit, for its own data or new data
+    Predict {
+        run: PathBuf,
+        #[command(flatten)]
+        data: DataOptions,
+        /// Also write each observation's log-likelihood, as log_lik
+        #[arg(long)]
+        log_lik: bool,
+        /// [default: the fit's]
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+        #[command(flatten)]
+        output: OutputOptions,
+    },
+    /// Rank fits to the same data by leave-one-out cross-validation (PSIS-LOO)
+    Compare {
+        #[arg(required = true, value_name = "RUN")]
+        runs: Vec<PathBuf>,
+        /// Show each observation's score and Pareto k instead
+        #[arg(long)]
+        pointwise: bool,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Write one HTML page with a run's verdict, plots and summary
+    Report {
+        run: PathBuf,
+        /// Plot these variables, separated by commas [default: the first and the least converged]
+        #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+        only: Option<Vec<String>>,
+        /// [default: report.html in the run's folder]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Find the posterior's mode, with Laplace standard errors
+    Optimize {
+        model: PathBuf,
+        #[command(flatten)]
+        data: DataOptions,
+        /// Find the mode on the unconstrained scale, not on that of the declared parameters
+        #[arg(long)]
+        jacobian: bool,
+        /// Start from a JSON file of parameter values, or from the end of a run
+        #[arg(long, value_name = "FILE")]
+        init: Vec<PathBuf>,
+        /// For the starting points
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        seed: u64,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Test a model and its sampler on data simulated from the model (simulation-based calibration)
+    Calibrate {
+        model: PathBuf,
+        #[command(flatten)]
+        data: DataOptions,
+        /// The number of data sets to simulate and fit
+        #[arg(long, value_name = "N", default_value_t = 200, value_parser = count(20, 1_000_000))]
+        fits: usize,
+        /// A back end with its settings [default: chosen for each fit]
+        #[arg(long, value_name = "NAME")]
+        sampler: Option<String>,
+        /// [default: random]
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
     /// Print the log density, its gradient and the outputs at given points
     Density {
         model: PathBuf,
@@ -103,6 +171,9 @@ pub struct Sample {
     /// Write only these variables, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub save: Option<Vec<String>>,
+    /// Draw from the prior instead, with predictions of the data
+    #[arg(long, conflicts_with_all = ["sampler", "warmup", "init"])]
+    pub prior: bool,
     #[command(flatten)]
     pub output: OutputOptions,
 }

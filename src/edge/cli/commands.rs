@@ -7,36 +7,62 @@ use serde_json::{Value, json};
 
 use super::arguments::{Command, CommandLine, EmitStage, Format, Sample};
 use super::terminal::{Terminal, print, say};
-use super::{SUCCESS, UNTRUSTED, catch_interrupts, start_threads, tables};
+use super::{SUCCESS, UNTRUSTED, catch_interrupts, checks, start_threads, tables};
 use crate::compiler::model::Stage;
 use crate::edge::data::json::number;
-use crate::edge::data::{DataSources, Labels};
+use crate::edge::data::{DataSources, Dataset};
 use crate::edge::error::Result;
 use crate::edge::folder::record::Asked;
-use crate::edge::rounding;
+use crate::edge::workflow::calibrate::Study;
 use crate::edge::workflow::compile::{Compiled, Program};
 use crate::edge::workflow::fit::Fit;
-use crate::edge::workflow::{density, initial, sample, summary};
+use crate::edge::workflow::{density, initial, predict, sample, summary};
+use crate::edge::{files, folder, report, rounding, table};
 use crate::shared::density::{Density, Part};
 
 /// For commands whose output must not vary.
 const FIXED_SEED: u64 = 1;
 
 pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
-    if !matches!(line.command, Some(Command::Check { .. } | Command::Emit { .. } | Command::Completions { .. })) {
-        // A gradient is timed on one thread.
-        start_threads(if matches!(line.command, Some(Command::Density { .. })) { Some(1) } else { line.threads });
-    }
+    start_threads(line.threads);
     let Some(command) = line.command else { return sample(&line.model.unwrap_or_default(), line.sample, terminal) };
     match command {
-        Command::Check { model, data } => check(&model, &data.sources(), terminal),
+        Command::Check { model, data } => check(&model, data.sources(), terminal),
         Command::Summary { run, only, format } => summarize(&run, only.as_deref(), format),
         Command::Resume { run, draws } => {
             catch_interrupts();
             show_fit(&sample::resume(&run, draws, &mut |progress| terminal.show_run(progress))?, terminal)
         }
-        Command::Density { model, data, at, time } => density(&model, &data.sources(), &at, time, terminal),
-        Command::Emit { stage, model, data } => emit(stage, &model, &data.sources(), terminal),
+        Command::Predict { run, data, log_lik, seed, output } => {
+            let fit = Fit::open(&run)?;
+            let (compiled, notes) = predict::model_for(&fit, data.sources())?;
+            terminal.notes(&notes);
+            catch_interrupts();
+            let seed = seed.unwrap_or(fit.record.request.seed);
+            show_fit(&predict::predict(&fit, &compiled, log_lik, seed, Some(&output.destination()))?, terminal)
+        }
+        Command::Compare { runs, pointwise, format } => checks::compare(&runs, pointwise, format),
+        Command::Report { run, only, output } => {
+            let fit = Fit::open(&run)?;
+            let path = output.unwrap_or_else(|| run.join(folder::REPORT));
+            std::fs::write(&path, report::page(&fit, only.as_deref())?).map_err(files::cannot("write", &path))?;
+            terminal.note(&format!("The report is in {}.", path.display()));
+            Ok(warn(&fit))
+        }
+        Command::Optimize { model, data, jacobian, init, seed, format } => {
+            let model = compile(Program::read(&model)?, data.sources(), seed, terminal)?.model;
+            let asked = Asked { initial: initial::read(&model, &init)?, ..Asked::default() };
+            checks::optimize(&model, &sample::options(&asked, seed)?, jacobian, format, terminal)
+        }
+        Command::Calibrate { model, data, fits, sampler, seed, format } => {
+            sampler.as_deref().map(sample::sampler_request).transpose()?;
+            let program = Program::read(&model)?;
+            let data = read_data(&program, data.sources(), terminal)?;
+            let study = Study { fits, sampler, seed: seed.unwrap_or_else(sample::random_seed) };
+            checks::calibrate(program, data, &study, format, terminal)
+        }
+        Command::Density { model, data, at, time } => density(&model, data.sources(), &at, time, terminal),
+        Command::Emit { stage, model, data } => emit(stage, &model, data.sources(), terminal),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "vinemc", &mut script);
@@ -45,37 +71,45 @@ pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
     }
 }
 
-fn compile(program: Program, sources: &DataSources, seed: u64, terminal: &Terminal) -> Result<Compiled> {
-    let compiled = program.with_files(sources, &Labels::new(), seed)?;
-    compiled.notes.iter().for_each(|note| terminal.note(&format!("note: {note}")));
-    Ok(compiled)
+fn read_data(program: &Program, sources: DataSources, terminal: &Terminal) -> Result<Dataset> {
+    Dataset::read(sources, &program.declared()).inspect(|data| terminal.notes(&data.notes))
+}
+
+fn compile(program: Program, sources: DataSources, seed: u64, terminal: &Terminal) -> Result<Compiled> {
+    let data = read_data(&program, sources, terminal)?;
+    program.compile(data, seed)
 }
 
 fn sample(model: &Path, options: Sample, terminal: &Terminal) -> Result<u8> {
-    let Sample { data, sampler, seed, chains, draws, warmup, init, save, output } = options;
+    let Sample { data, sampler, seed, chains, draws, warmup, init, save, prior, output } = options;
     sampler.as_deref().map(sample::sampler_request).transpose()?;
-    let seed = seed.unwrap_or_else(sample::random_seed);
-    let compiled = compile(Program::read(model)?, &data.sources(), seed, terminal)?;
-    let initial = init.iter().map(|path| initial::read(&compiled.model, path)).collect::<Result<Vec<_>>>()?.concat();
-    let asked = Asked { sampler, chains, draws, warmup, initial, save, prior: false };
+    let (seed, destination) = (seed.unwrap_or_else(sample::random_seed), output.destination());
+    let program = Program::read(model)?;
+    let data = read_data(&program, data.sources(), terminal)?;
+    let compiled =
+        if prior { program.compile_without_observations(data, seed)? } else { program.compile(data, seed)? };
+    let asked = Asked { sampler, chains, draws, warmup, initial: initial::read(&compiled.model, &init)?, save };
     catch_interrupts();
-    let observer = &mut |progress: crate::inference::run::Progress| terminal.show_run(progress);
-    show_fit(&sample::sample(&compiled, asked, seed, Some(&output.destination()), observer)?, terminal)
+    let fit = match prior {
+        true => predict::prior(&compiled, asked, seed, Some(&destination))?,
+        false => sample::sample(&compiled, asked, seed, Some(&destination), &mut |now| terminal.show_run(now))?,
+    };
+    show_fit(&fit, terminal)
 }
 
 /// The choice of sampler, a screenful of the summary, and the verdict.
 fn show_fit(fit: &Fit, terminal: &Terminal) -> Result<u8> {
     terminal.clear_progress();
     let (request, outcome) = (&fit.record.request, &fit.record.outcome);
-    let folder = fit.folder.as_deref().unwrap_or(Path::new("")).display();
+    let folder = fit.name();
     terminal.note(&format!("{}: {}", outcome.sampler, outcome.reason));
-    let shown = summary::screenful(&request.variables, &fit.columns);
+    let shown = summary::screenful(request, &fit.columns);
     let mut text = tables::summaries(&shown, &summary::summarize(fit, &shown)?, Format::Table);
-    let hidden = fit.columns.iter().filter(|column| !crate::edge::table::is_statistic(column)).count() - shown.len();
+    let hidden = fit.columns.iter().filter(|column| !table::is_statistic(column)).count() - shown.len();
     if hidden > 0 {
         text += &format!("... and {hidden} more: vinemc summary {folder}\n");
     }
-    print(&(text + &tables::legend(&request.inputs.labels, 12)))?;
+    print(&(text + &summary::legend(&request.inputs.labels, 12)))?;
     let verdict = match (fit.is_trusted(), outcome.diagnostics.worst_rhat, outcome.diagnostics.least_ess) {
         (true, Some(rhat), Some(ess)) => format!("Converged (R-hat at most {rhat:.3}, ESS at least {ess:.0}). "),
         _ => String::new(),
@@ -87,16 +121,15 @@ fn show_fit(fit: &Fit, terminal: &Terminal) -> Result<u8> {
 }
 
 /// Says what is wrong with a fit, and gives the exit status.
-fn warn(fit: &Fit) -> u8 {
+pub fn warn(fit: &Fit) -> u8 {
     if let Some(why) = &fit.record.outcome.diagnostics.rejected_quantities {
         say(&format!("warning: some generated quantities failed, and are NaN: {}", why.trim_start_matches("error: ")));
     }
     if fit.is_trusted() {
         return SUCCESS;
     }
-    let folder = fit.folder.as_deref().unwrap_or(Path::new("this run")).display();
-    say(&format!("warning: the draws in {folder} cannot be trusted."));
-    fit.doubts().iter().for_each(|doubt| say(&format!("- {doubt}")));
+    say(&format!("warning: the draws in {} cannot be trusted.", fit.name()));
+    fit.problems().iter().for_each(|problem| say(&format!("- {problem}")));
     UNTRUSTED
 }
 
@@ -105,14 +138,14 @@ fn summarize(run: &Path, only: Option<&[String]>, format: Format) -> Result<u8> 
     let columns = fit.columns_of(only)?;
     print(&tables::summaries(&columns, &summary::summarize(&fit, &columns)?, format))?;
     if format == Format::Table {
-        print(&tables::legend(&fit.record.request.inputs.labels, usize::MAX))?;
+        print(&summary::legend(&fit.record.request.inputs.labels, usize::MAX))?;
     }
     Ok(warn(&fit))
 }
 
-fn check(model: &Path, sources: &DataSources, terminal: &Terminal) -> Result<u8> {
+fn check(model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
     let program = Program::read(model)?;
-    if *sources == DataSources::default() && !program.declared().is_empty() {
+    if sources == DataSources::default() && !program.declared().is_empty() {
         return print(&format!("{} has no errors; add --data to check its data too.\n", model.display()))
             .map(|()| SUCCESS);
     }
@@ -120,12 +153,12 @@ fn check(model: &Path, sources: &DataSources, terminal: &Terminal) -> Result<u8>
     let dimension = compiled.model.facts().dimension;
     // Faults that do not depend on the parameters, such as an index out of range, show at any point.
     compiled.model.evaluator(Part::Posterior)?.value(&vec![0.1; dimension])?;
-    let legend = tables::legend(&compiled.inputs.labels, usize::MAX);
+    let legend = summary::legend(&compiled.inputs.labels, usize::MAX);
     print(&format!("{} has no errors. Unconstrained parameters: {dimension}.\n{legend}", model.display()))?;
     Ok(SUCCESS)
 }
 
-fn emit(stage: EmitStage, model: &Path, sources: &DataSources, terminal: &Terminal) -> Result<u8> {
+fn emit(stage: EmitStage, model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
     let program = Program::read(model)?;
     let stage = match stage {
         EmitStage::Ast => return print(&program.definition.syntax_tree()).map(|()| SUCCESS),
@@ -136,7 +169,7 @@ fn emit(stage: EmitStage, model: &Path, sources: &DataSources, terminal: &Termin
     print(&compile(program, sources, FIXED_SEED, terminal)?.model.emit(stage)?).map(|()| SUCCESS)
 }
 
-fn density(model: &Path, sources: &DataSources, at: &Path, time: bool, terminal: &Terminal) -> Result<u8> {
+fn density(model: &Path, sources: DataSources, at: &Path, time: bool, terminal: &Terminal) -> Result<u8> {
     let started = terminal.seconds();
     let model = compile(Program::read(model)?, sources, FIXED_SEED, terminal)?.model;
     let dimension = model.facts().dimension;

@@ -1,6 +1,7 @@
 //! The `vinemc` command.
 
 mod arguments;
+mod checks;
 mod commands;
 mod tables;
 mod terminal;

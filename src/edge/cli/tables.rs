@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Map, Value};
 
 use super::arguments::Format;
-use crate::edge::data::{Labels, json};
+use crate::edge::data::json;
 use crate::edge::rounding;
 use crate::edge::table::bracketed;
 use crate::edge::workflow::summary;
@@ -69,19 +69,4 @@ fn as_csv(rows: Vec<Vec<String>>) -> String {
 pub fn summaries(columns: &[String], summaries: &[Summary], format: Format) -> String {
     let rows = columns.iter().zip(summaries).map(|(name, row)| (bracketed(name), summary::numbers(row).to_vec()));
     Grid { headings: &summary::HEADINGS, rows: rows.collect() }.render(format, rounding::summary)
-}
-
-/// Such as `site: 1 = north, 2 = south`, with at most `most` labels a variable.
-pub fn legend(labels: &Labels, most: usize) -> String {
-    let line = |(name, labels): (&String, &Vec<String>)| {
-        let code = |(label, code): (&String, usize)| format!("{code} = {}", printable(label));
-        let codes: Vec<String> = labels.iter().zip(1..).take(most).map(code).collect();
-        format!("{name}: {}{}\n", codes.join(", "), if labels.len() > most { ", ..." } else { "" })
-    };
-    labels.iter().map(line).collect()
-}
-
-/// Control characters would act on the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -1,7 +1,7 @@
 //! Results go to standard output; progress and messages go to standard error.
 
-use std::cell::OnceCell;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -31,12 +31,12 @@ pub fn print(text: &str) -> Result<()> {
 pub struct Terminal {
     quiet: bool,
     started: Instant,
-    bar: OnceCell<ProgressBar>,
+    bar: OnceLock<ProgressBar>,
 }
 
 impl Terminal {
     pub fn new(quiet: bool) -> Self {
-        Terminal { quiet, started: Instant::now(), bar: OnceCell::new() }
+        Terminal { quiet, started: Instant::now(), bar: OnceLock::new() }
     }
 
     pub fn seconds(&self) -> f64 {
@@ -47,6 +47,10 @@ impl Terminal {
         if !self.quiet {
             say(message);
         }
+    }
+
+    pub fn notes(&self, notes: &[String]) {
+        notes.iter().for_each(|note| self.note(&format!("note: {note}")));
     }
 
     pub fn show_run(&self, progress: Progress) {

@@ -8,8 +8,6 @@ mod table;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files;
 use crate::shared::data::{Data, Values, Variable};
@@ -18,18 +16,22 @@ use crate::shared::data::{Data, Values, Variable};
 pub type Labels = BTreeMap<String, Vec<String>>;
 
 /// Where a model's data come from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct DataSources {
     pub files: Vec<PathBuf>,
     /// Each is `NAME=VALUE`, where the value is JSON, a column's name, or several separated by commas.
     pub set: Vec<String>,
 }
 
+/// Named values, with where they came from.
 #[derive(Clone, Debug, Default)]
-pub struct Loaded {
-    pub data: Data,
+pub struct Dataset {
+    pub values: Data,
+    pub sources: DataSources,
     /// One for each file.
     pub fingerprints: Vec<String>,
+    /// The values themselves, if they came from no file.
+    pub json: Option<String>,
     /// What was passed over, for the user.
     pub notes: Vec<String>,
 }
@@ -39,10 +41,15 @@ enum Setting<'a> {
     Columns(Vec<&'a str>),
 }
 
-impl DataSources {
+impl Dataset {
+    /// Values that a run folder will have to keep itself.
+    pub fn from_memory(values: Data) -> Self {
+        Dataset { json: Some(to_json(&values)), values, ..Dataset::default() }
+    }
+
     /// Reads the variables that a model has `declared`.
-    pub fn load(&self, declared: &[String]) -> Result<Loaded> {
-        let settings = self.set.iter().map(|text| setting(text, declared)).collect::<Result<Vec<_>>>()?;
+    pub fn read(sources: DataSources, declared: &[String]) -> Result<Self> {
+        let settings = sources.set.iter().map(|text| setting(text, declared)).collect::<Result<Vec<_>>>()?;
         let is_set = |name: &str| settings.iter().any(|(set, _)| *set == name);
         let mut wanted: Vec<&str> = declared.iter().map(String::as_str).filter(|name| !is_set(name)).collect();
         for (_, setting) in &settings {
@@ -54,27 +61,27 @@ impl DataSources {
                 }
             }
         }
-        let mut loaded = Loaded::default();
-        for path in &self.files {
-            for (name, variable) in read_file(path, &wanted, &mut loaded)? {
-                merge(&mut loaded.data, name, variable);
+        let mut dataset = Dataset::default();
+        for path in &sources.files {
+            for (name, variable) in read_file(path, &wanted, &mut dataset)? {
+                merge(&mut dataset.values, name, variable);
             }
         }
         let resolve = |(name, setting): (&str, Setting)| match setting {
             Setting::Value(variable) => Ok((name.to_owned(), variable)),
-            Setting::Columns(columns) => Ok((name.to_owned(), side_by_side(name, &columns, &loaded.data)?)),
+            Setting::Columns(columns) => Ok((name.to_owned(), side_by_side(name, &columns, &dataset.values)?)),
         };
         let set = settings.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
-        loaded.data.extend(set);
-        Ok(loaded)
+        dataset.values.extend(set);
+        Ok(Dataset { sources, ..dataset })
     }
 }
 
-fn read_file(path: &Path, wanted: &[&str], loaded: &mut Loaded) -> Result<Data> {
+fn read_file(path: &Path, wanted: &[&str], dataset: &mut Dataset) -> Result<Data> {
     let text = files::read_text(path)?;
     let origin = path.display().to_string();
     let start = text.trim_start();
-    loaded.fingerprints.push(files::fingerprint(&text));
+    dataset.fingerprints.push(files::fingerprint(&text));
     if start.is_empty() {
         fail!("{origin} is empty");
     } else if start.starts_with(['/', '#']) && has_json_extension(path) {
@@ -82,7 +89,7 @@ fn read_file(path: &Path, wanted: &[&str], loaded: &mut Loaded) -> Result<Data> 
     } else if start.starts_with('{') || has_json_extension(path) {
         json::read_object(&text, &origin)
     } else {
-        table::read(&text, &origin, wanted, &mut loaded.notes)
+        table::read(&text, &origin, wanted, &mut dataset.notes)
     }
 }
 
@@ -169,8 +176,7 @@ pub fn relabel(data: &mut Data, fitted: &Labels) -> Result<()> {
     Ok(())
 }
 
-/// Stan's JSON for data that came from no file.
-pub fn to_json(data: &Data) -> String {
+fn to_json(data: &Data) -> String {
     fn nest(shape: &[usize], cells: &mut dyn Iterator<Item = serde_json::Value>) -> serde_json::Value {
         match shape {
             [] => cells.next().unwrap_or_default(),
@@ -186,4 +192,13 @@ pub fn to_json(data: &Data) -> String {
         Values::Unusable(_) => serde_json::Value::Null,
     };
     serde_json::Value::Object(data.iter().map(|(name, variable)| (name.clone(), value(variable))).collect()).to_string()
+}
+
+/// The values as reals, with codes for text.
+pub fn numbers(values: &Values) -> Vec<f64> {
+    match values {
+        Values::Ints(ints) | Values::Labelled { codes: ints, .. } => ints.iter().map(|&int| int as f64).collect(),
+        Values::Reals(reals) => reals.clone(),
+        Values::Unusable(_) => Vec::new(),
+    }
 }

@@ -2,6 +2,7 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 use jiter::NumberAny;
+use rayon::prelude::*;
 
 use super::column::{Column, Problem};
 use super::decimals::{Decimals, Evidence};
@@ -11,6 +12,7 @@ use crate::shared::data::{Data, Values, Variable};
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 /// How far down the header may be.
 const PREAMBLE_ROWS: usize = 50;
+const BATCH_CELLS: usize = 1 << 15;
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale"];
 
 /// Reads the columns named in `wanted`, and says in `notes` what it passed over.
@@ -20,40 +22,18 @@ pub fn read(text: &str, origin: &str, wanted: &[&str], notes: &mut Vec<String>) 
         notes.push(format!("{origin}: skipped the text above the header on line {}", line_at(text, header.start)));
     }
     let mut fields = header.fields(origin, wanted)?;
-    let mut reader = reader(text, header.delimiter);
-    let mut record = StringRecord::new();
-    for _ in 0..=header.row {
-        reader.read_record(&mut record).map_err(|error| unreadable(origin, &error))?;
+    let mut source = Rows { text, origin, header: &header, reader: reader(text, header.delimiter), blank_rows: 0 };
+    source.reader.records().nth(header.row);
+    // One batch of rows is split into cells while the one before is turned into numbers.
+    let (mut batch, mut next, mut rows) = (Vec::new(), Vec::new(), 0);
+    source.fill(&mut batch)?;
+    while !batch.is_empty() {
+        let convert = |field: &mut Field| batch.iter().for_each(|row| field.push(&row[field.index], start_of(row)));
+        rayon::join(|| source.fill(&mut next), || fields.par_iter_mut().for_each(convert)).0?;
+        rows += batch.len();
+        std::mem::swap(&mut batch, &mut next);
     }
-    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let (mut rows, mut blank_rows) = (0, 0);
-    let mut gap = None;
-    while reader.read_record(&mut record).map_err(|error| unreadable(origin, &error))? {
-        let start = start_of(&record);
-        let place = || format!("{origin}:{}", line_at(text, start));
-        let Some(first) = record.iter().map(tidy).find(|cell| !cell.is_empty()) else {
-            gap.get_or_insert(start);
-            blank_rows += 1;
-            continue;
-        };
-        if header.names.len() == 1 && (gap.is_some() || follows_empty_line(text, start)) {
-            fail!("{}: the line above is empty, which in a single column may be a missing value; remove it", place());
-        }
-        if record.len() < width || record.iter().skip(header.names.len()).any(|cell| !tidy(cell).is_empty()) {
-            fail!("{}: this row has {} cells, but the header has {}", place(), record.len(), header.names.len());
-        }
-        let is_last = reader.position().byte() as usize == text.len();
-        if is_last && record[record.len() - 1].contains('\n') && !text.trim_end().ends_with('"') {
-            fail!("{}: a quotation mark opens here and never closes", place());
-        }
-        if first.len() <= 12 && TOTALS.iter().any(|word| word.eq_ignore_ascii_case(first.trim_end_matches(':'))) {
-            fail!("{}: this row ({first:?}) looks like a total, not an observation; remove or rename it", place());
-        }
-        for field in &mut fields {
-            field.push(&record[field.index], start);
-        }
-        rows += 1;
-    }
+    let blank_rows = source.blank_rows;
     if rows == 0 {
         fail!("{origin} has a header but no rows");
     }
@@ -72,12 +52,65 @@ pub fn read(text: &str, origin: &str, wanted: &[&str], notes: &mut Vec<String>) 
     Ok(fields.into_iter().map(finish).collect())
 }
 
-fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
+/// The rows below the header.
+struct Rows<'a> {
+    text: &'a str,
+    origin: &'a str,
+    header: &'a Header,
+    reader: Reader<&'a [u8]>,
+    blank_rows: usize,
 }
 
-fn unreadable(origin: &str, error: &csv::Error) -> Error {
-    Error::Failed(format!("{origin}: {error}"))
+impl Rows<'_> {
+    /// Replaces the batch with the next rows, reusing its memory. It is empty at the end.
+    fn fill(&mut self, batch: &mut Vec<StringRecord>) -> Result<()> {
+        let mut count = 0;
+        while count < BATCH_CELLS.div_ceil(self.header.names.len()) {
+            if count == batch.len() {
+                batch.push(StringRecord::new());
+            }
+            let read = self.reader.read_record(&mut batch[count]);
+            if !read.map_err(|error| Error::Failed(format!("{}: {error}", self.origin)))? {
+                break;
+            }
+            match batch[count].iter().map(tidy).find(|cell| !cell.is_empty()) {
+                Some(first) => {
+                    self.check(&batch[count], first)?;
+                    count += 1;
+                }
+                None => self.blank_rows += 1,
+            }
+        }
+        batch.truncate(count);
+        Ok(())
+    }
+
+    /// `first` is the first cell that is not empty.
+    fn check(&self, row: &StringRecord, first: &str) -> Result<()> {
+        let Rows { text, origin, header: Header { names, .. }, .. } = self;
+        let place = || format!("{origin}:{}", line_at(text, start_of(row)));
+        if names.len() == 1 && (self.blank_rows > 0 || follows_empty_line(text, start_of(row))) {
+            fail!("{}: the line above is empty, which in a single column may be a missing value; remove it", place());
+        }
+        let is_short = names.iter().skip(row.len()).any(|name| !name.is_empty());
+        if is_short || (names.len()..row.len()).any(|index| !tidy(&row[index]).is_empty()) {
+            fail!("{}: this row has {} cells, but the header has {}", place(), row.len(), names.len());
+        }
+        let is_last = self.reader.position().byte() as usize == text.len();
+        if is_last && row[row.len() - 1].contains('\n') && !text.trim_end().ends_with('"') {
+            fail!("{}: a quotation mark opens here and never closes", place());
+        }
+        if first.starts_with(char::is_alphabetic)
+            && TOTALS.iter().any(|word| word.eq_ignore_ascii_case(first.trim_end_matches(':')))
+        {
+            fail!("{}: this row ({first:?}) looks like a total, not an observation; remove or rename it", place());
+        }
+        Ok(())
+    }
+}
+
+fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
 fn tidy(cell: &str) -> &str {

@@ -15,12 +15,22 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Request {
     pub format: u32,
     pub version: String,
+    pub kind: Kind,
     pub seed: u64,
     pub options: Asked,
     /// The variables in the chain files, in order.
     pub variables: Vec<SavedVariable>,
     #[serde(flatten)]
     pub inputs: Inputs,
+}
+
+/// What the rows are draws of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Posterior,
+    Prior,
+    Predictions,
 }
 
 /// What the user asks of a run.
@@ -34,13 +44,11 @@ pub struct Asked {
     /// Unconstrained starting points, with gaps where a parameter was not given.
     pub initial: Vec<Vec<Option<f64>>>,
     pub save: Option<Vec<String>>,
-    /// Leave the likelihood out, and add predictions of the data.
-    pub prior: bool,
 }
 
 impl Default for Asked {
     fn default() -> Self {
-        Asked { sampler: None, chains: 4, draws: None, warmup: None, initial: Vec::new(), save: None, prior: false }
+        Asked { sampler: None, chains: 4, draws: None, warmup: None, initial: Vec::new(), save: None }
     }
 }
 

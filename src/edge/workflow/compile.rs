@@ -3,15 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::output::Layout;
 use crate::compiler::model::{Definition, Model};
-use crate::edge::data::{self, DataSources, Labels, Loaded};
+use crate::edge::data::{self, DataSources, Dataset};
 use crate::edge::error::{Result, fail};
 use crate::edge::files::{self, Durability};
-use crate::edge::folder::record::{Asked, DataFile, FORMAT, Inputs, ModelText, Request, SavedVariable, VERSION};
+use crate::edge::folder::record::{Asked, DataFile, FORMAT, Inputs, Kind, ModelText, Request, VERSION};
 use crate::edge::folder::{self, Destination, RunFolder};
 use crate::shared::data::Data;
+use crate::shared::density::Fault;
 
 /// A checked model that has no data yet.
+#[derive(Clone)]
 pub struct Program {
     pub definition: Definition,
     name: String,
@@ -22,12 +25,12 @@ pub struct Program {
 pub struct Compiled {
     pub model: Model,
     pub inputs: Inputs,
-    /// Data that came from no file, as JSON, for a run folder to keep.
-    pub own_data: Option<String>,
-    /// What was passed over in the data files.
-    pub notes: Vec<String>,
     /// From opening the model to having it compiled.
     pub seconds: f64,
+    /// An observed variable that the model also uses otherwise, so that predictions depend on its given values.
+    pub reused_observation: Option<String>,
+    /// Data that came from no file, for a run folder to keep.
+    json: Option<String>,
 }
 
 impl Program {
@@ -66,66 +69,53 @@ impl Program {
         self.definition.data().into_iter().map(|declaration| declaration.name).collect()
     }
 
-    /// Compiles with data from files. Text gets the codes that it has in `labels`, where they name its variable.
-    pub fn with_files(self, sources: &DataSources, labels: &Labels, seed: u64) -> Result<Compiled> {
-        let mut loaded = sources.load(&self.declared())?;
-        data::relabel(&mut loaded.data, labels)?;
-        self.bind(sources, loaded, seed)
+    pub fn compile(self, data: Dataset, seed: u64) -> Result<Compiled> {
+        self.bind(data, seed, Model::new)
     }
 
-    /// The same with data that is already in memory.
-    pub fn with_data(self, mut data: Data, labels: &Labels, seed: u64) -> Result<Compiled> {
-        let declared = self.declared();
-        data.retain(|name, _| declared.contains(name));
-        data::relabel(&mut data, labels)?;
-        let json = data::to_json(&data);
-        let sources = DataSources { files: Vec::new(), set: Vec::new() };
-        let mut compiled = self.bind(&sources, Loaded { data, ..Loaded::default() }, seed)?;
-        let fingerprint = files::fingerprint(&json);
-        compiled.inputs.data = vec![DataFile { name: folder::DATA.into(), path: folder::DATA.into(), fingerprint }];
-        compiled.own_data = Some(json);
-        Ok(compiled)
+    /// For simulating data: the observations may be absent.
+    pub fn compile_without_observations(self, data: Dataset, seed: u64) -> Result<Compiled> {
+        self.bind(data, seed, Model::without_observations)
     }
 
-    fn bind(self, sources: &DataSources, loaded: Loaded, seed: u64) -> Result<Compiled> {
-        let file =
-            |(name, fingerprint): (&PathBuf, _)| DataFile { name: name.clone(), path: absolute(name), fingerprint };
+    fn bind(
+        self,
+        data: Dataset,
+        seed: u64,
+        new: fn(Definition, Data, u64) -> std::result::Result<Model, Fault>,
+    ) -> Result<Compiled> {
+        let file = |(name, fingerprint): (&PathBuf, String)| DataFile {
+            name: name.clone(),
+            path: absolute(name),
+            fingerprint,
+        };
+        let own = |json: &String| DataFile {
+            name: folder::DATA.into(),
+            path: folder::DATA.into(),
+            fingerprint: files::fingerprint(json),
+        };
         let inputs = Inputs {
-            labels: data::labels(&loaded.data, &self.declared()),
-            data: sources.files.iter().zip(loaded.fingerprints).map(file).collect(),
-            set: sources.set.clone(),
+            labels: data::labels(&data.values, &self.declared()),
+            data: data.sources.files.iter().zip(data.fingerprints).map(file).chain(data.json.iter().map(own)).collect(),
+            set: data.sources.set,
             model: ModelText { name: self.name, path: self.path, seed, text: self.definition.text().to_owned() },
         };
-        let model = Model::new(self.definition, loaded.data, seed)?;
-        let seconds = self.started.elapsed().as_secs_f64();
-        Ok(Compiled { model, inputs, own_data: None, notes: loaded.notes, seconds })
-    }
-}
-
-impl Compiled {
-    pub fn from_files(model: &Path, sources: &DataSources, seed: u64) -> Result<Self> {
-        Program::read(model)?.with_files(sources, &Labels::new(), seed)
-    }
-
-    pub(super) fn request(&self, options: Asked, seed: u64, variables: Vec<SavedVariable>) -> Request {
-        Request { format: FORMAT, version: VERSION.into(), seed, options, variables, inputs: self.inputs.clone() }
+        let reused_observation = self.definition.reused_observation().map(str::to_owned);
+        let model = new(self.definition, data.values, seed)?;
+        Ok(Compiled {
+            model,
+            inputs,
+            seconds: self.started.elapsed().as_secs_f64(),
+            reused_observation,
+            json: data.json,
+        })
     }
 
-    pub(super) fn create_folder(&self, destination: &Destination, request: &Request) -> Result<RunFolder> {
-        let folder = RunFolder::create(destination, request)?;
-        if let Some(json) = &self.own_data {
-            files::replace(&folder.path().join(folder::DATA), json.as_bytes(), Durability::Cached)?;
-        }
-        Ok(folder)
-    }
-
-    /// The model and data of the run in `folder`. Refuses data that have changed since.
-    pub fn recorded(inputs: &Inputs, folder: &Path) -> Result<Self> {
-        let program = Program::recorded(&inputs.model)?;
+    /// The data of the run in `folder`. Refuses files that have changed since.
+    pub fn recorded_data(&self, inputs: &Inputs, folder: &Path) -> Result<Dataset> {
         let files = inputs.data.iter().map(|file| locate(file, folder)).collect::<Result<_>>()?;
-        let sources = DataSources { files, set: inputs.set.clone() };
-        let mut loaded = sources.load(&program.declared())?;
-        for ((file, path), found) in inputs.data.iter().zip(&sources.files).zip(&loaded.fingerprints) {
+        let mut data = Dataset::read(DataSources { files, set: inputs.set.clone() }, &self.declared())?;
+        for ((file, path), found) in inputs.data.iter().zip(&data.sources.files).zip(&data.fingerprints) {
             if *found != file.fingerprint {
                 fail!(
                     "{} has changed since {} was run; restore it, or put the old file in that folder",
@@ -134,8 +124,30 @@ impl Compiled {
                 );
             }
         }
-        data::relabel(&mut loaded.data, &inputs.labels)?;
-        program.bind(&sources, loaded, inputs.model.seed)
+        data::relabel(&mut data.values, &inputs.labels)?;
+        Ok(data)
+    }
+}
+
+impl Compiled {
+    /// The model and data of the run in `folder`.
+    pub fn recorded(inputs: &Inputs, folder: &Path) -> Result<Self> {
+        let program = Program::recorded(&inputs.model)?;
+        let data = program.recorded_data(inputs, folder)?;
+        program.compile(data, inputs.model.seed)
+    }
+
+    pub(super) fn request(&self, kind: Kind, options: Asked, seed: u64, layout: &Layout) -> Request {
+        let (variables, inputs) = (layout.variables.clone(), self.inputs.clone());
+        Request { format: FORMAT, version: VERSION.into(), kind, seed, options, variables, inputs }
+    }
+
+    pub(super) fn create_folder(&self, destination: &Destination, request: &Request) -> Result<RunFolder> {
+        let folder = RunFolder::create(destination, request)?;
+        if let Some(json) = &self.json {
+            files::replace(&folder.path().join(folder::DATA), json.as_bytes(), Durability::Cached)?;
+        }
+        Ok(folder)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::compiler::model::Model;
-use crate::edge::data::json;
+use crate::edge::data::{self, json};
 use crate::edge::error::{Result, fail};
 use crate::edge::files;
 use crate::inference::options::stream;
@@ -25,10 +25,9 @@ pub fn read_points(path: &Path, dimension: usize) -> Result<Vec<Vec<f64>>> {
     let origin = path.display().to_string();
     let points = json::read_value(&files::read_text(path)?, "points", &origin)?;
     let cells = match points.values {
-        Values::Ints(ints) => ints.into_iter().map(|int| int as f64).collect(),
-        Values::Reals(reals) => reals,
         Values::Labelled { .. } => fail!("{origin} holds text, not numbers"),
         Values::Unusable(message) => fail!("{message}"),
+        numbers => data::numbers(&numbers),
     };
     match points.shape[..] {
         [0] => Ok(Vec::new()),

@@ -1,12 +1,16 @@
 //! A run's record and its draws, which are in memory, in a folder or both.
 
+use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
 
+use super::compile::{Compiled, Program};
+use crate::edge::data::Dataset;
 use crate::edge::error::{Result, fail};
-use crate::edge::folder::record::{Record, Status};
+use crate::edge::folder::record::{Complaint, Kind, Record, Status};
 use crate::edge::folder::{self, chains};
 use crate::edge::table::{self, Table};
 use crate::inference::diagnostics::Summary;
+use crate::shared::data::Data;
 
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -30,6 +34,36 @@ impl Fit {
         Ok(Fit { record, columns, folder: Some(path.to_owned()), memory: Table::default(), summaries: Vec::new() })
     }
 
+    /// The folder's name, for messages.
+    pub fn name(&self) -> String {
+        self.folder.as_ref().map_or("this run".into(), |folder| folder.display().to_string())
+    }
+
+    /// Refuses prior draws and predictions.
+    pub fn require_posterior(&self) -> Result<()> {
+        if self.record.request.kind != Kind::Posterior {
+            fail!("{} holds prior draws or predictions, not a fit", self.name());
+        }
+        Ok(())
+    }
+
+    /// The model and data of a fit in a folder.
+    pub fn reopen(&self) -> Result<(Program, Dataset)> {
+        self.require_posterior()?;
+        let inputs = &self.record.request.inputs;
+        let Some(folder) = &self.folder else { fail!("this run has no folder to find its data in") };
+        let program = Program::recorded(&inputs.model)?;
+        let data = program.recorded_data(inputs, folder)?;
+        Ok((program, data))
+    }
+
+    /// The same compiled, with a copy of the data.
+    pub fn recompile(&self) -> Result<(Compiled, Data)> {
+        let (program, data) = self.reopen()?;
+        let values = data.values.clone();
+        Ok((program.compile(data, self.record.request.inputs.model.seed)?, values))
+    }
+
     pub fn is_finished(&self) -> bool {
         self.record.outcome.status == Status::Finished
     }
@@ -38,22 +72,17 @@ impl Fit {
         self.is_finished() && self.record.outcome.diagnostics.trusted
     }
 
-    /// Why the draws cannot be trusted, a paragraph for each reason.
-    pub fn doubts(&self) -> Vec<String> {
-        if !self.is_finished() {
-            return vec!["The run has not finished; `vinemc resume` continues it.".into()];
+    /// Why the draws cannot be trusted.
+    pub fn problems(&self) -> Vec<Complaint> {
+        if self.is_finished() {
+            return self.record.outcome.diagnostics.problems.clone();
         }
-        let paragraph = |problem: &folder::record::Complaint| {
-            let names: Vec<String> = problem.parameters.iter().take(6).map(|name| table::bracketed(name)).collect();
-            let more = if problem.parameters.len() > names.len() { ", ..." } else { "" };
-            let at = if names.is_empty() { String::new() } else { format!(" ({}{more})", names.join(", ")) };
-            let mut finding = problem.finding.clone();
-            if let Some(initial) = finding.get_mut(..1) {
-                initial.make_ascii_uppercase();
-            }
-            format!("{finding}{at}. {} {}", problem.cause, problem.advice)
-        };
-        self.record.outcome.diagnostics.problems.iter().map(paragraph).collect()
+        vec![Complaint {
+            finding: "the run has not finished".into(),
+            parameters: Vec::new(),
+            cause: "It is still going, or it was stopped.".into(),
+            advice: "`vinemc resume` continues a stopped run.".into(),
+        }]
     }
 
     /// The columns of the named variables, or of all the model's.
@@ -86,5 +115,14 @@ impl Fit {
             }
             _ => in_memory,
         }
+    }
+}
+
+impl Display for Complaint {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        let names: Vec<String> = self.parameters.iter().take(6).map(|name| table::bracketed(name)).collect();
+        let more = if self.parameters.len() > names.len() { ", ..." } else { "" };
+        let at = if names.is_empty() { String::new() } else { format!(" ({}{more})", names.join(", ")) };
+        write!(formatter, "{}{at}. {} {}", self.finding, self.cause, self.advice)
     }
 }

@@ -1,22 +1,27 @@
 //! Turns parameter values, from a JSON file or a run's draws, into unconstrained points.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::fit::Fit;
-use crate::compiler::model::Model;
+use crate::compiler::model::{Model, Section, Variable as Declared};
 use crate::edge::data::json;
 use crate::edge::error::{Result, fail};
 use crate::edge::files;
 use crate::edge::folder::record::SavedVariable;
 use crate::edge::table::{self, Table};
+use crate::inference::samplers::sampler::Draws;
 use crate::shared::data::{Data, Values, Variable};
 use crate::shared::density::Density;
 
 /// An unconstrained point, with gaps where a parameter was not given.
 pub type PartialPoint = Vec<Option<f64>>;
 
-/// The point in a JSON file, or the last draw of each chain of a run folder.
-pub fn read(model: &Model, path: &Path) -> Result<Vec<PartialPoint>> {
+/// The point in each JSON file, and the last draw of each chain of each run folder.
+pub fn read(model: &Model, paths: &[PathBuf]) -> Result<Vec<PartialPoint>> {
+    Ok(paths.iter().map(|path| read_one(model, path)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn read_one(model: &Model, path: &Path) -> Result<Vec<PartialPoint>> {
     let origin = path.display().to_string();
     if !path.is_dir() {
         return Ok(vec![from_values(model, &json::read_object(&files::read_text(path)?, &origin)?, &origin)?]);
@@ -57,7 +62,37 @@ impl ParameterDraws {
         Ok(ParameterDraws { table, variables })
     }
 
-    pub fn values(&self, chain: usize, draw: usize) -> Data {
+    /// The same, if they are all of the model's parameters.
+    pub fn read_all(fit: &Fit, model: &Model) -> Result<Self> {
+        fit.require_posterior()?;
+        let draws = Self::read(fit)?;
+        for Declared { name, shape, .. } in
+            model.variables().iter().filter(|variable| variable.section == Section::Parameters)
+        {
+            match draws.variables.iter().find(|saved| saved.name == *name) {
+                None => fail!("{} did not save the parameter {name}; run it again with {name} in --save", fit.name()),
+                Some(saved) if saved.shape != *shape => fail!(
+                    "the parameter {name} has the shape {:?} in {}, but {shape:?} with these data, so its draws do not apply",
+                    saved.shape,
+                    fit.name()
+                ),
+                Some(_) => {}
+            }
+        }
+        Ok(draws)
+    }
+
+    /// Some draws of one chain, on the unconstrained scale.
+    pub fn points(&self, model: &Model, chain: usize, range: impl Iterator<Item = usize>) -> Result<Draws> {
+        let (mut draws, mut point) = (Draws::default(), vec![0.0; model.facts().dimension]);
+        for draw in range {
+            model.unconstrain(&self.values(chain, draw), &mut point)?;
+            draws.push(&point, self.table.row(chain, draw)[0], &[]);
+        }
+        Ok(draws)
+    }
+
+    fn values(&self, chain: usize, draw: usize) -> Data {
         as_data(&self.variables, &self.table.row(chain, draw)[1..], "the run")
     }
 }

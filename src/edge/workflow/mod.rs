@@ -1,9 +1,13 @@
 //! The steps of a modeller's work. They print nothing, and use the ambient rayon pool.
 
+pub mod calibrate;
+pub mod compare;
 pub mod compile;
 pub mod density;
 pub mod fit;
 pub mod initial;
+pub mod optimize;
 mod output;
+pub mod predict;
 pub mod sample;
 pub mod summary;

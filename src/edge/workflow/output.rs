@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::compiler::model::{Outputs, Section, Variable};
+use crate::compiler::model::{OutputEvaluator, Outputs, Section, Variable};
 use crate::edge::error::{Error, Result};
 use crate::edge::folder::chains::ChainFile;
 use crate::edge::folder::record::{Request, SavedVariable};
@@ -14,14 +14,65 @@ use crate::inference::samplers::sampler::Draws;
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
 
-pub fn saved_variables(outputs: &[Outputs]) -> Vec<SavedVariable> {
-    let saved = |variable: &Variable| SavedVariable {
-        name: variable.name.clone(),
-        shape: variable.shape.clone(),
-        is_integer: variable.is_integer,
-        is_parameter: variable.section == Section::Parameters,
-    };
-    outputs.iter().flat_map(|outputs| outputs.variables()).map(saved).collect()
+/// The model's columns of a row: some compiled outputs, one after the other.
+#[derive(Default)]
+pub struct Layout {
+    /// Each with its number of columns.
+    parts: Vec<(Outputs, usize)>,
+    pub variables: Vec<SavedVariable>,
+    pub columns: Vec<String>,
+}
+
+impl Layout {
+    pub fn of(outputs: Outputs) -> Self {
+        let mut layout = Layout::default();
+        layout.add(outputs.variables().to_vec(), outputs);
+        layout
+    }
+
+    /// Adds outputs under the names and shapes of `variables`. A name that is taken gets a number.
+    pub fn add(&mut self, variables: Vec<Variable>, outputs: Outputs) {
+        let before = self.columns.len();
+        for mut variable in variables {
+            let stem = variable.name.clone();
+            let mut numbers = 2..;
+            while self.variables.iter().any(|saved| saved.name == variable.name) {
+                variable.name = format!("{stem}{}", numbers.next().unwrap_or_default());
+            }
+            self.columns.extend(variable.columns());
+            let Variable { name, shape, is_integer, section } = variable;
+            self.variables.push(SavedVariable {
+                name,
+                shape,
+                is_integer,
+                is_parameter: section == Section::Parameters,
+            });
+        }
+        self.parts.push((outputs, self.columns.len() - before));
+    }
+
+    /// For one thread.
+    pub fn rows(&self) -> Rows<'_> {
+        Rows(self.parts.iter().map(|(outputs, width)| (outputs.evaluator(), *width)).collect())
+    }
+}
+
+pub struct Rows<'a>(Vec<(OutputEvaluator<'a>, usize)>);
+
+impl Rows<'_> {
+    /// Gives the reason if some of the row could not be computed, and is NaN.
+    pub fn fill(&mut self, point: &[f64], rng: &mut Rng, mut row: &mut [f64]) -> Result<Option<String>> {
+        if interrupt::is_requested() {
+            return Err(Error::Interrupted(None));
+        }
+        let mut rejection = None;
+        for (evaluator, width) in &mut self.0 {
+            let part;
+            (part, row) = row.split_at_mut(*width);
+            rejection = rejection.or(evaluator.row(point, rng, part)?);
+        }
+        Ok(rejection)
+    }
 }
 
 /// Each draw has a stream of its own, so its generated quantities depend on no earlier draw and no sampler.
@@ -40,9 +91,7 @@ pub struct Extent {
 
 pub struct Writer<'a> {
     request: &'a Request,
-    /// Their columns follow one another in a row.
-    outputs: &'a [Outputs],
-    widths: Vec<usize>,
+    layout: &'a Layout,
     folder: Option<PathBuf>,
     /// The columns to hold in memory, or `None` for all.
     remembered: Option<Vec<String>>,
@@ -61,16 +110,14 @@ struct Chain {
 impl<'a> Writer<'a> {
     pub fn new(
         request: &'a Request,
-        outputs: &'a [Outputs],
+        layout: &'a Layout,
         folder: Option<&Path>,
         remembered: Option<Vec<String>>,
     ) -> Self {
-        let size = |variable: &Variable| variable.shape.iter().product::<usize>();
         let chains = request.options.chains;
         Writer {
             request,
-            outputs,
-            widths: outputs.iter().map(|outputs| outputs.variables().iter().map(size).sum()).collect(),
+            layout,
             folder: folder.map(Path::to_owned),
             remembered,
             columns: Vec::new(),
@@ -104,7 +151,7 @@ impl<'a> Writer<'a> {
         }
         if self.extent.draws == 0 || self.columns.is_empty() {
             let leading = ["lp__"].iter().chain(statistics).map(|name| name.to_string());
-            self.columns = leading.chain(self.outputs.iter().flat_map(Outputs::columns)).collect();
+            self.columns = leading.chain(self.layout.columns.iter().cloned()).collect();
         }
         let remembered = table::positions(&self.columns, self.remembered.as_ref().unwrap_or(&self.columns))?;
         let mut chains = std::mem::take(&mut self.chains);
@@ -142,24 +189,16 @@ impl<'a> Writer<'a> {
         remembered: &[usize],
     ) -> Result<Option<String>> {
         let (dimension, statistics) = (draws.points.len() / draws.len(), draws.statistics.len() / draws.len());
-        let mut evaluators: Vec<_> = self.outputs.iter().map(Outputs::evaluator).collect();
+        let mut rows = self.layout.rows();
         let mut row = vec![0.0; self.columns.len()];
         let mut rejection = None;
         chain.memory.reserve(draws.len() * remembered.len());
         for draw in 0..draws.len() {
-            if interrupt::is_requested() {
-                return Err(Error::Interrupted(None));
-            }
             row[0] = draws.log_densities[draw];
             row[1..][..statistics].copy_from_slice(&draws.statistics[draw * statistics..][..statistics]);
             let point = &draws.points[draw * dimension..][..dimension];
             let mut rng = draw_rng(self.request.seed, index, self.extent.draws + draw);
-            let mut start = 1 + statistics;
-            for (evaluator, &width) in evaluators.iter_mut().zip(&self.widths) {
-                let why = evaluator.row(point, &mut rng, &mut row[start..][..width])?;
-                rejection = rejection.or(why);
-                start += width;
-            }
+            rejection = rejection.or(rows.fill(point, &mut rng, &mut row[1 + statistics..])?);
             chain.memory.extend(remembered.iter().map(|&column| row[column]));
             if let Some(file) = &mut chain.file {
                 file.push(&row)?;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::{Compiled, Program};
 use super::fit::Fit;
-use super::output::{Extent, Writer, saved_variables};
+use super::output::{Extent, Layout, Writer};
 use super::summary;
-use crate::compiler::model::{Model, Outputs};
+use crate::compiler::model::Model;
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::Durability;
 use crate::edge::folder::record::*;
@@ -64,17 +64,16 @@ pub fn sample(
     destination: Option<&Destination>,
     observer: Observer,
 ) -> Result<Fit> {
-    let outputs = outputs(&compiled.model, &asked)?;
-    let request = compiled.request(asked, seed, saved_variables(&outputs));
+    let layout = Layout::of(compiled.model.outputs(asked.save.as_deref())?);
+    let request = compiled.request(Kind::Posterior, asked, seed, &layout);
     let state = State::new(compiled, &request)?;
     let folder = destination.map(|destination| compiled.create_folder(destination, &request)).transpose()?;
     let remembered = folder.is_some().then(|| {
-        let columns: Vec<String> = outputs.iter().flat_map(Outputs::columns).collect();
-        let mut shown = summary::screenful(&request.variables, &columns);
+        let mut shown = summary::screenful(&request, &layout.columns);
         shown.retain(|column| !compiled.model.facts().parameter_names.contains(column));
         shown
     });
-    let writer = Writer::new(&request, &outputs, folder.as_ref().map(RunFolder::path), remembered);
+    let writer = Writer::new(&request, &layout, folder.as_ref().map(RunFolder::path), remembered);
     Session { request: &request, writer, folder, state, has_checkpoint: false }.finish(&compiled.model, observer)
 }
 
@@ -82,6 +81,9 @@ pub fn sample(
 pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<Fit> {
     let folder = RunFolder::open(path)?;
     let Record { request, outcome } = folder::read_record(path)?;
+    if request.kind != Kind::Posterior {
+        fail!("{} holds prior draws or predictions, which cannot be resumed; make them again", path.display());
+    }
     if let Some(file) = request.inputs.model.path.as_ref().filter(|file| file.is_file())
         && !Program::read(file).is_ok_and(|program| program.definition.text() == request.inputs.model.text)
     {
@@ -96,7 +98,7 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
     if is_finished && draws.is_none_or(|draws| draws == outcome.draws) {
         return Fit::open(path);
     }
-    let outputs = outputs(&compiled.model, &request.options)?;
+    let layout = Layout::of(compiled.model.outputs(request.options.save.as_deref())?);
     let checkpoint = folder.read_checkpoint::<State>().filter(|state| state.fits(path));
     let has_checkpoint = checkpoint.is_some();
     let mut state = checkpoint.map_or_else(|| State::new(&compiled, &request), Ok)?;
@@ -106,7 +108,7 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
     if let Some(draws) = draws {
         state.run.extend(draws).map_err(Error::Failed)?;
     }
-    let writer = Writer::new(&request, &outputs, Some(path), Some(Vec::new()));
+    let writer = Writer::new(&request, &layout, Some(path), Some(Vec::new()));
     let mut session = Session { request: &request, writer, folder: Some(folder), state, has_checkpoint };
     session.writer.extent = session.state.extent.clone();
     session.write_record(session.unfinished(Status::Running))?;
@@ -118,10 +120,6 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
     }
     session.writer.rewind(session.state.extent.clone())?;
     session.finish(&compiled.model, observer)
-}
-
-fn outputs(model: &Model, asked: &Asked) -> Result<Vec<Outputs>> {
-    Ok(vec![model.outputs(asked.save.as_deref())?])
 }
 
 /// What a checkpoint holds.

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::fit::Fit;
+use crate::edge::data::Labels;
 use crate::edge::error::Result;
-use crate::edge::folder::record::SavedVariable;
+use crate::edge::folder::record::{Kind, Request, SavedVariable};
 use crate::edge::table;
 use crate::inference::diagnostics::{self, Summary};
 
@@ -34,10 +35,11 @@ pub fn summarize(fit: &Fit, columns: &[String]) -> Result<Vec<Summary>> {
 }
 
 /// The columns of a table that fits a screen: the start of each parameter, then other variables that fit whole.
-pub fn screenful(variables: &[SavedVariable], columns: &[String]) -> Vec<String> {
+pub fn screenful(request: &Request, columns: &[String]) -> Vec<String> {
+    let variables = &request.variables;
     let size = |variable: &SavedVariable| variable.shape.iter().product::<usize>();
-    let has_parameters = variables.iter().any(|variable| variable.is_parameter);
-    let leads = |variable: &&SavedVariable| variable.is_parameter || !has_parameters;
+    let favours_parameters = request.kind == Kind::Posterior && variables.iter().any(|variable| variable.is_parameter);
+    let leads = |variable: &&SavedVariable| variable.is_parameter || !favours_parameters;
     let rows_with =
         |most: usize| variables.iter().filter(leads).map(|variable| size(variable).min(most)).sum::<usize>();
     let most = (1..=SCREEN_ROWS).rfind(|&most| rows_with(most) <= SCREEN_ROWS).unwrap_or(1);
@@ -58,4 +60,19 @@ pub fn screenful(variables: &[SavedVariable], columns: &[String]) -> Vec<String>
     }
     shown.truncate(SCREEN_ROWS);
     shown
+}
+
+/// Such as `site: 1 = north, 2 = south`, with at most `most` labels a variable.
+pub fn legend(labels: &Labels, most: usize) -> String {
+    let line = |(name, labels): (&String, &Vec<String>)| {
+        let code = |(label, code): (&String, usize)| format!("{code} = {}", printable(label));
+        let codes: Vec<String> = labels.iter().zip(1..).take(most).map(code).collect();
+        format!("{name}: {}{}\n", codes.join(", "), if labels.len() > most { ", ..." } else { "" })
+    };
+    labels.iter().map(line).collect()
+}
+
+/// Control characters would act on the terminal.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -1,0 +1,62 @@
+//! The posterior's mode, with standard errors from the curvature there.
+
+use super::output::{Layout, draw_rng};
+use crate::compiler::model::{Model, Section};
+use crate::edge::error::Result;
+use crate::inference::optimize::maximize;
+use crate::inference::options::Options;
+use crate::inference::target::Target;
+use crate::shared::density::{Density, Evaluator, Fault, Part};
+use crate::shared::facts::Facts;
+
+/// In standard deviations, for the slopes of the outputs.
+const STEP: f64 = 1e-3;
+
+pub struct Mode {
+    pub log_density: f64,
+    /// Parameters and transformed parameters.
+    pub columns: Vec<String>,
+    pub values: Vec<f64>,
+    /// `None` unless the density curves down in every direction.
+    pub standard_errors: Option<Vec<f64>>,
+}
+
+/// With the `jacobian`, the mode is that of the unconstrained coordinates.
+pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode> {
+    let objective = Objective { model, part: if jacobian { Part::Posterior } else { Part::WithoutJacobian } };
+    let maximum = maximize(&Target::new(&objective), options)?;
+    let estimated = model.variables().iter().filter(|variable| variable.section != Section::GeneratedQuantities);
+    let layout = Layout::of(model.outputs(Some(&estimated.map(|variable| variable.name.clone()).collect::<Vec<_>>()))?);
+    let mut rows = layout.rows();
+    let mut values_at = |point: &[f64]| {
+        let mut row = vec![0.0; layout.columns.len()];
+        rows.fill(point, &mut draw_rng(0, 0, 0), &mut row).map(|_| row)
+    };
+    let values = values_at(&maximum.point)?;
+    let mut variances = vec![0.0; values.len()];
+    for direction in maximum.laplace.iter().flat_map(|laplace| laplace.factor.column_iter()) {
+        let moved = |step: f64| maximum.point.iter().zip(&direction).map(|(x, dx)| x + step * dx).collect::<Vec<_>>();
+        let (above, below) = (values_at(&moved(STEP))?, values_at(&moved(-STEP))?);
+        for ((variance, above), below) in variances.iter_mut().zip(above).zip(below) {
+            *variance += ((above - below) / (2.0 * STEP)).powi(2);
+        }
+    }
+    let standard_errors = maximum.laplace.map(|_| variances.into_iter().map(f64::sqrt).collect());
+    Ok(Mode { log_density: maximum.log_density, columns: layout.columns.clone(), values, standard_errors })
+}
+
+/// A model whose posterior is one part of its density.
+struct Objective<'a> {
+    model: &'a Model,
+    part: Part,
+}
+
+impl Density for Objective<'_> {
+    fn facts(&self) -> &Facts {
+        self.model.facts()
+    }
+
+    fn evaluator(&self, _: Part) -> std::result::Result<Box<dyn Evaluator + '_>, Fault> {
+        self.model.evaluator(self.part)
+    }
+}
