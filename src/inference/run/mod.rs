@@ -139,7 +139,7 @@ impl Run {
                 }
                 Next::Finish(problems) => {
                     // More draws would have cured a run that the user cut short, so another sampler is no better.
-                    let failure = problems.first().filter(|problem| !verdict::is_too_short(problem));
+                    let failure = problems.first().filter(|_| !problems.iter().any(verdict::is_too_short));
                     let fall_back =
                         |problem: &Problem| attempt.choice.fall_back(&problem.finding, target, options, story);
                     match failure.map(fall_back).transpose()?.flatten() {
@@ -249,7 +249,7 @@ impl Attempt {
                 story.push(format!("Started over: {reason}."));
                 return Next::StartOver;
             }
-            Review::Fail(own) => return Next::Finish(problem.into_iter().chain([own]).collect()),
+            Review::Fail(own) => return Next::Finish([own].into_iter().chain(problem).collect()),
         }
         let Some(problem) = problem else { return Next::Finish(Vec::new()) };
         let patience = if modes > 1 || verdict::is_improper(&problem) { 1 } else { 3 };

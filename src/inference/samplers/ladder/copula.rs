@@ -14,10 +14,11 @@ use crate::inference::samplers::sampler::Description;
 use crate::shared::density::Rng;
 use crate::shared::math::simd::{self, Strided, Update, axpy, dot};
 
-/// The share of the normal scores that are Student-t instead, with 4 degrees of freedom, to bound the weights.
-const HEAVY_SHARE: f64 = 0.1;
+/// The share of the normal scores that are Student-t instead, with 4 degrees of freedom, to bound the weights. It is
+/// larger once margins are fitted, as a posterior that needs them is more likely to have tails that they miss.
+const HEAVY_SHARES: [f64; 2] = [0.15, 0.2];
 /// The scale of the Student-t scores.
-const HEAVY_SCALE: f64 = 1.2;
+const HEAVY_SCALE: f64 = 1.5;
 /// Each mode gets at least about this share of the proposals, in case its mass was underestimated.
 const LEAST_SHARE: f64 = 0.02;
 
@@ -120,19 +121,23 @@ impl Proposal for Copula {
         let margins = || self.components.iter().flat_map(|component| &component.margins);
         Description::default()
             .setting("margins", if margins().next().is_some() { "sinh-arcsinh" } else { "normal" })
-            .setting("heavy_share", HEAVY_SHARE)
+            .setting("heavy_share", self.components[0].heavy_share())
             .finding("margin_terms", margins().map(Margin::term_count).sum::<usize>())
             .finding("mode_shares", self.components.iter().map(|component| component.share).collect::<Vec<_>>())
     }
 }
 
 impl Component {
+    fn heavy_share(&self) -> f64 {
+        HEAVY_SHARES[usize::from(!self.margins.is_empty())]
+    }
+
     fn draw(&self, rng: &mut Rng, points: &mut [f64], log_densities: &mut [f64]) {
         let (count, dimension) = (log_densities.len(), self.gaussian.dimension());
         let mut columns = DMatrix::zeros(count, dimension);
         fill_normal(rng, columns.as_mut_slice());
         for mut row in columns.row_iter_mut() {
-            if rng.random::<f64>() < HEAVY_SHARE {
+            if rng.random::<f64>() < self.heavy_share() {
                 row *= HEAVY_SCALE * (2.0 / (rng.sample::<f64, _>(Exp1) + rng.sample::<f64, _>(Exp1))).sqrt();
             }
         }
@@ -168,11 +173,11 @@ impl Component {
         }
         let constant = -dimension * LOG_ROOT_TAU - self.gaussian.log_volume();
         let (power, spread) = (2.0 + 0.5 * dimension, 4.0 * HEAVY_SCALE * HEAVY_SCALE);
-        let heavy_constant = HEAVY_SHARE.ln() + libm::lgamma(power) - 0.5 * dimension * (0.5 * spread).ln();
+        let heavy_constant = self.heavy_share().ln() + libm::lgamma(power) - 0.5 * dimension * (0.5 * spread).ln();
         let mut work: Vec<f64> = squares.iter().map(|square| 1.0 + square / spread).collect();
         let (mut heavy, mut ratios) = (vec![0.0; count], vec![0.0; count]);
         simd::log(&work, &mut heavy);
-        let normal_constant = (1.0 - HEAVY_SHARE).ln();
+        let normal_constant = (1.0 - self.heavy_share()).ln();
         for ((heavy, log_ratio), square) in heavy.iter_mut().zip(&mut work).zip(&squares) {
             *heavy = heavy_constant - power * *heavy;
             *log_ratio = normal_constant - 0.5 * square - *heavy;

@@ -9,7 +9,9 @@ use crate::shared::math::simd::{self, axpy, dot};
 /// Past this many standard deviations, a coordinate has no further effect on another's scale or bend.
 const REACH: f64 = 5.0;
 /// A term is added when its score is this many standard errors from zero.
-const SIGNIFICANCE: f64 = 3.0;
+const SIGNIFICANCE: f64 = 2.3;
+/// Added to the fitted log scale and log tail weight: too light a tail costs far more than too heavy a one.
+const CAUTION: [f64; 2] = [-0.03, -0.04];
 const FIT_STEPS: usize = 6;
 /// The location, log scale, skew and log tail weight come before the terms' coefficients.
 const SHAPE: usize = 4;
@@ -160,6 +162,8 @@ impl Margin {
                 break;
             }
         }
+        best.parameters[1] += CAUTION[0];
+        best.parameters[3] += CAUTION[1];
         best
     }
 

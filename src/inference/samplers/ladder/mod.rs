@@ -75,7 +75,7 @@ pub fn climb(target: &Target, options: &Options, start: &Start, story: &mut Stor
         if next.merit() > best.merit() {
             best = next;
         }
-        if best.is_usable() && best.quality.pareto_k < 0.5 && (setbacks > 0 || best.quality.ess_fraction > 0.7) {
+        if best.is_usable() && best.quality.pareto_k < 0.5 && setbacks > 0 {
             break;
         }
     }

@@ -23,6 +23,8 @@ const MOST_TRANSITIONS: usize = 1000;
 const EARLY_WINDOWS: usize = 3;
 /// Effective draws of the slowest coordinate that the metric should rest on.
 const ENOUGH_DRAWS: f64 = 30.0;
+/// With fewer gradients a transition than this, no metric could do much better.
+const SHORT_TRAJECTORY: f64 = 12.0;
 
 /// What one chain saw in one window.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -90,17 +92,29 @@ impl Warmup {
         }
         let means = self.means(target.dimension());
         let memory = self.memory(&means);
+        if std::env::var("DBG").is_ok() {
+            eprintln!(
+                "w{} len {} grads {:.1} mem {memory:.2} {} eps {:.2?} lp {:.0?}",
+                self.windows,
+                self.length,
+                nuts.gradients,
+                nuts.metric.name(),
+                nuts.chains.iter().map(|c| c.step_size).collect::<Vec<_>>(),
+                self.current.iter().map(|t| mean(&t.log_densities)).collect::<Vec<_>>()
+            );
+        }
         if self.is_last {
             return self.finish(nuts, &means, memory, target);
         }
         let draws = self.learn_metric(nuts, target, leapfrogs);
+        let is_drifting = self.windows >= EARLY_WINDOWS && self.is_drifting();
         // Long trajectories mean that a better metric would repay a longer search.
         let is_settled = nuts.warmup_transitions as f64 >= (LEAST_TRANSITIONS as f64).max(6.0 * nuts.gradients)
             && self.windows >= EARLY_WINDOWS
-            && nuts.gradients > 0.7 * gradients_before
+            && (nuts.gradients > 0.7 * gradients_before || nuts.gradients < SHORT_TRAJECTORY)
             && draws as f64 / autocorrelation_time(memory, 1) >= ENOUGH_DRAWS
-            && !self.is_drifting();
-        let longer = self.length * 3 / 2;
+            && !is_drifting;
+        let longer = if is_drifting { self.length } else { self.length * 3 / 2 };
         (self.is_last, self.length) = match self.end.map(|end| end - nuts.warmup_transitions) {
             Some(left) if left <= 4 * LAST_WINDOW => (true, left),
             Some(left) => {
@@ -127,7 +141,7 @@ impl Warmup {
         memory = match nuts.shortcut {
             Some(shortcut) => {
                 gradients = shortcut.gradients + nuts.gradients / super::NUTS_PERIOD as f64;
-                shortcut.memory.max(if memory > 0.5 { memory } else { 0.15 })
+                (0.15 + 0.85 * shortcut.memory).max(memory).max(0.3)
             }
             None => memory.max(one_step),
         };
