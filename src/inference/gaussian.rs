@@ -28,6 +28,16 @@ impl Gaussian {
         factor.iter().all(|entry| entry.is_finite()).then_some(Self { mean, factor })
     }
 
+    /// The mean and covariance of points laid end to end. Correlations shrink a little if they must.
+    pub fn fit(points: &[f64], dimension: usize) -> Option<Self> {
+        let mut points = DMatrix::from_column_slice(dimension, points.len() / dimension, points);
+        let mean = points.column_mean();
+        points.column_iter_mut().for_each(|mut point| point -= &mean);
+        let covariance = &points * points.transpose() / points.ncols() as f64;
+        let shrunk = |share: f64| &covariance + DMatrix::from_diagonal(&covariance.diagonal()) * share;
+        [0.0, 1e-2].into_iter().find_map(|share| Self::new(mean.as_slice().to_vec(), shrunk(share)))
+    }
+
     pub fn diagonal(mean: Vec<f64>, deviations: &[f64]) -> Self {
         Self { mean, factor: DMatrix::from_diagonal(&nalgebra::DVector::from_column_slice(deviations)) }
     }

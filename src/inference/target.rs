@@ -72,7 +72,11 @@ pub struct Probe<'t, 'a> {
     made: Evaluations,
 }
 
-impl<'a> Probe<'_, 'a> {
+impl<'t, 'a> Probe<'t, 'a> {
+    pub fn target(&self) -> &'t Target<'a> {
+        self.target
+    }
+
     pub fn facts(&self) -> &'a Facts {
         self.target.facts()
     }

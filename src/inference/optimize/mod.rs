@@ -68,6 +68,11 @@ impl Start {
         }
     }
 
+    /// The heaviest mode, or failing that the highest point reached.
+    pub fn centre(&self) -> &[f64] {
+        self.modes.first().map_or_else(|| &self.highest_foothold().point, |mode| &mode.laplace.mean)
+    }
+
     /// Roughly, each coordinate's standard deviation.
     pub fn deviations(&self) -> Vec<f64> {
         self.modes.first().map_or_else(|| self.highest_foothold().deviations.clone(), |mode| mode.laplace.deviations())

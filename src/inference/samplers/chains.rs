@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
+use super::settings::Settings;
 use crate::inference::diagnostics::{self, Summary};
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};
@@ -16,6 +17,11 @@ const RECORDED: usize = 200;
 const WARMUP_BUDGET: f64 = 5e9;
 /// Rough nanoseconds a chain that thinning may spend on a thousand draws.
 const THINNING_BUDGET: f64 = 1e10;
+
+/// The setting that fixes the steps between kept draws.
+pub fn read_thin(settings: &mut Settings) -> Result<Option<usize>, String> {
+    settings.number("thin", 1..=1_000_000)
+}
 
 /// One chain: its state, its tuning and how it moves.
 pub trait Kernel: Send + Sized {
@@ -49,6 +55,8 @@ pub struct Chains<K> {
     rngs: Vec<Rng>,
     /// Steps between recorded points.
     thin: usize,
+    /// The thinning after warm-up, if it is not to be chosen.
+    fixed_thin: Option<usize>,
     /// The warm-up window under way, or `None` once warm.
     window: Option<Vec<Draws>>,
     warmup_steps: usize,
@@ -65,11 +73,16 @@ impl<K: Kernel> Chains<K> {
             window: (options.warmup != Some(0)).then(|| vec![Draws::default(); kernels.len()]),
             kernels,
             thin: 1,
+            fixed_thin: None,
             warmup_steps: 0,
             requested_warmup: options.warmup,
             acceptance_sum: 0.0,
             kept: 0,
         }
+    }
+
+    pub fn with_thin(self, fixed_thin: Option<usize>) -> Self {
+        Self { thin: fixed_thin.filter(|_| self.window.is_none()).unwrap_or(1), fixed_thin, ..self }
     }
 
     pub fn kernels(&self) -> &[K] {
@@ -119,7 +132,7 @@ impl<K: Kernel> Chains<K> {
         let affordable = |budget: f64| budget / (1000.0 * step_cost);
         let ample = steps_per_effective_draw.min(affordable(THINNING_BUDGET / 100.0));
         let thin = ample.max(steps_per_effective_draw / 4.0).min(affordable(THINNING_BUDGET));
-        self.thin = (thin.round() as usize).max(1);
+        self.thin = self.fixed_thin.unwrap_or((thin.round() as usize).max(1));
         story.push(format!("Warmed up for {} steps a chain, then kept one step in {}.", self.warmup_steps, self.thin));
     }
 }
@@ -157,8 +170,10 @@ impl<K: Kernel> Sampler for Chains<K> {
     }
 
     fn thin_more(&mut self, factor: usize) -> bool {
-        self.thin *= factor;
-        true
+        if self.fixed_thin.is_none() {
+            self.thin *= factor;
+        }
+        self.fixed_thin.is_none()
     }
 
     fn review(&mut self, _: &Target, _: &[Summary]) -> Review {

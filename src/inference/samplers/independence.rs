@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::metropolis::{Hastings, Ratio};
+use super::particles::pick;
 use super::sampler::{Description, Draws, Review, Sampler, Story, autocorrelation_time, best_thinning};
 use crate::inference::diagnostics::{Problem, Summary, WeightQuality};
 use crate::inference::options::{Options, stream};
@@ -163,7 +164,7 @@ impl<P: Proposal> Independence<P> {
         let log_weights = pilot.log_weights();
         let chain = |index| {
             let mut rng = options.rng("independence", index);
-            let start = resample(&log_weights, &mut rng);
+            let start = pick(&log_weights, &mut rng);
             Chain {
                 seed: rng.random(),
                 rng,
@@ -183,6 +184,10 @@ impl<P: Proposal> Independence<P> {
         let thin = best_thinning(target.facts(), proposal.cost() + target.facts().value_cost, repeats(&log_weights));
         let chains = (0..options.chains).map(chain).collect();
         Self { proposal, chains, thin, warmup: options.warmup.unwrap_or(0), quality: None }
+    }
+
+    pub fn with_thin(self, thin: Option<usize>) -> Self {
+        Self { thin: thin.unwrap_or(self.thin), ..self }
     }
 
     pub fn proposal(&self) -> &P {
@@ -215,12 +220,6 @@ impl<P: Proposal> Independence<P> {
     fn steps(&self) -> usize {
         self.chains.iter().map(|chain| chain.steps).sum()
     }
-}
-
-/// An index with probability proportional to its weight.
-fn resample(log_weights: &[f64], rng: &mut Rng) -> usize {
-    let mut keyed = |index: usize| (log_weights[index] - rng.sample::<f64, _>(rand_distr::Exp1).ln(), index);
-    (0..log_weights.len()).map(&mut keyed).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, index)| index)
 }
 
 /// For each thinning, the expected number of kept draws for one effective draw.

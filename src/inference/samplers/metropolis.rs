@@ -40,6 +40,11 @@ impl Ratio {
         if self.0 >= 0.0 { 1.0 } else { self.0.exp() }
     }
 
+    /// The log probability of rejecting.
+    pub fn log_rejection(self) -> f64 {
+        (-self.0.min(0.0).exp_m1()).ln()
+    }
+
     #[inline]
     pub fn accept(self, rng: &mut Rng) -> bool {
         self.0 > -rng.sample::<f64, _>(Exp1)

@@ -1,14 +1,21 @@
 //! The back ends, and the pieces that they are composed of.
 
 pub mod chains;
-pub mod cimh;
+pub mod copula;
+pub mod ensemble;
 pub mod fixed;
 pub mod independence;
+pub mod kernels;
 pub mod ladder;
 pub mod metropolis;
 pub mod nuts;
+pub mod particles;
+pub mod population;
 pub mod sampler;
 pub mod settings;
+pub mod single;
+pub mod student_mixture;
+pub mod tempered;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +31,17 @@ pub type Builder = Box<dyn FnOnce(&Target, &Options, &mut Story) -> Result<Backe
 type Configure = fn(&mut Settings) -> Result<Builder, String>;
 
 /// Every name that a user may ask for.
-const SAMPLERS: &[(&str, Configure)] = &[("cimh", cimh::configure), ("nuts", nuts::configure)];
+const SAMPLERS: &[(&str, Configure)] = &[
+    ("acimh", copula::configure_acimh),
+    ("am", single::configure_am),
+    ("cimh", copula::configure_cimh),
+    ("ensemble", ensemble::configure),
+    ("mala", single::configure_mala),
+    ("nuts", nuts::configure),
+    ("rwmh", single::configure_rwmh),
+    ("smc", tempered::smc::configure),
+    ("tempering", tempered::parallel::configure),
+];
 
 macro_rules! backends {
     ($($variant:ident($sampler:ty),)+) => {
@@ -60,6 +77,13 @@ backends! {
     Fixed(fixed::Fixed),
     Ladder(independence::Independence<ladder::Copula>),
     Nuts(nuts::Nuts),
+    Single(chains::Chains<single::Single>),
+    Copula(copula::Copula),
+    CopulaChains(chains::Chains<copula::CopulaChain>),
+    Vine(independence::Independence<copula::VineProposal>),
+    Ensemble(ensemble::Ensemble),
+    Tempering(chains::Chains<tempered::parallel::Ladder>),
+    Smc(tempered::smc::Smc),
 }
 
 /// Checks a request's name and settings.

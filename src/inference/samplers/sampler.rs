@@ -39,6 +39,14 @@ impl Draws {
         self.statistics.extend_from_slice(statistics);
     }
 
+    /// Adds some of another's draws.
+    pub fn append(&mut self, other: &Self, rows: std::ops::Range<usize>) {
+        let span = |values: &[f64]| rows.start * (values.len() / other.len())..rows.end * (values.len() / other.len());
+        self.points.extend_from_slice(&other.points[span(&other.points)]);
+        self.log_densities.extend_from_slice(&other.log_densities[rows.clone()]);
+        self.statistics.extend_from_slice(&other.statistics[span(&other.statistics)]);
+    }
+
     pub fn len(&self) -> usize {
         self.log_densities.len()
     }

@@ -53,6 +53,11 @@ impl<'a> Settings<'a> {
         self.choice(key, &[("true", true), ("false", false), ("1", true), ("0", false)])
     }
 
+    /// The keys and values as they were typed.
+    pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.request.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
     /// Refuses a setting that nobody asked for.
     pub fn finish(self) -> Result<(), String> {
         let name = &self.request.name;

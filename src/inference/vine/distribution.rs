@@ -14,7 +14,7 @@ use super::structure::Vine;
 
 const LEAST_POINTS: usize = 20;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FitOptions {
     pub whiten: bool,
     /// Each margin takes the best of these.

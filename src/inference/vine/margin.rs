@@ -13,7 +13,7 @@ use crate::shared::math::special::LOG_SQRT_TWO_PI;
 /// How close to its maximum a log likelihood is taken.
 const TOLERANCE: f64 = 0.05;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MarginFamily {
     Normal,
     Student,

@@ -1,5 +1,7 @@
 //! Chooses a vine's trees one at a time (Dissmann and others 2013), and where to stop (Nagler and others 2019).
 
+use serde::{Deserialize, Serialize};
+
 use super::VineError;
 use super::dependence::{Ranks, gaussian_fit, nonlinear_information};
 use super::lanes::Column;
@@ -10,7 +12,7 @@ use super::structure::{Edge, Vine};
 /// The prior probability that an edge of the first tree is dependent. Tree `t` has its `t`-th power.
 const PRIOR_DEPENDENCE: f64 = 0.9;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VineOptions {
     /// Independence is always a candidate too.
     pub families: Vec<Family>,
@@ -32,7 +34,7 @@ impl Default for VineOptions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     /// An R-vine: each tree is a maximum spanning tree.
     Regular,
@@ -41,7 +43,7 @@ pub enum Shape {
 }
 
 /// What a tree's edges are chosen to maximise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TreeWeight {
     /// The size of Kendall's tau.
     Kendall,
@@ -50,13 +52,13 @@ pub enum TreeWeight {
 }
 
 /// How a pair's family is chosen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Criterion {
     Aic,
     Bic,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Truncation {
     /// Stop at the first tree that does not improve mBICV.
     Mbicv,

@@ -1,0 +1,174 @@
+//! One chain's walkers, with their archive and their snapshots.
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+use crate::inference::optimize::Start;
+use crate::inference::options::Options;
+use crate::inference::samplers::kernels::StepSize;
+use crate::inference::samplers::population::{Move, Population};
+use crate::inference::samplers::sampler::Description;
+use crate::inference::target::{Probe, Target};
+use crate::shared::density::{Fault, Rng};
+
+/// The share of stretch moves in the default mixture. They spread a tight ensemble quickly, but mix more slowly.
+const STRETCH_SHARE: f64 = 0.1;
+/// Generations between additions to the archive.
+const ARCHIVE_INTERVAL: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Style {
+    Mixed,
+    Stretch,
+    Differential,
+    /// DE-MCz: differences come from past states.
+    Archive,
+}
+
+impl Style {
+    pub const NAMES: [(&str, Self); 4] =
+        [("mixed", Self::Mixed), ("stretch", Self::Stretch), ("de", Self::Differential), ("dez", Self::Archive)];
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Moves {
+    pub style: Style,
+    pub stretch: f64,
+    /// The share of snooker moves.
+    pub snooker: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Swarm {
+    pub walkers: Population,
+    /// Since the snapshots were last taken away.
+    pub generations: usize,
+    moves: Moves,
+    factor: StepSize,
+    /// It grows during warm-up only, so the kept draws come from a fixed kernel.
+    archive: Option<Vec<f64>>,
+    snapshots: Vec<Population>,
+    accepted: f64,
+    rng: Rng,
+}
+
+impl Swarm {
+    /// One for each chain: spread over the start's modes, or in a small ball around the user's point.
+    pub fn disperse(
+        moves: Moves,
+        walkers: usize,
+        start: &Start,
+        target: &Target,
+        options: &Options,
+    ) -> Result<Vec<Self>, Fault> {
+        let dimension = target.dimension();
+        let archived = if moves.style == Style::Archive { 10 * dimension } else { 0 };
+        let points = start.points(target, options, options.chains * (1 + walkers + archived))?;
+        let (centres, points) = points.split_at(options.chains);
+        let swarm = |(chain, points): (usize, &[Vec<f64>])| {
+            let (mut rng, mut probe) = (options.rng("ensemble", chain), target.probe());
+            let mut members = points[..walkers].concat();
+            if !options.initial.is_empty() {
+                for member in members.chunks_exact_mut(dimension) {
+                    scatter(&centres[chain], member, &mut probe, &mut rng)?;
+                }
+            }
+            Ok(Self {
+                walkers: Population::new(members, dimension, &mut probe)?,
+                generations: 0,
+                moves,
+                factor: StepSize::new(Move::differential_factor(dimension), 0.27 + 0.17 / dimension as f64),
+                archive: (archived > 0).then(|| points[walkers..].concat()),
+                snapshots: Vec::new(),
+                accepted: 0.0,
+                rng,
+            })
+        };
+        points.chunks_exact(walkers + archived).enumerate().map(swarm).collect()
+    }
+
+    /// Takes a snapshot every `thin` generations.
+    pub fn advance(&mut self, probe: &mut Probe, generations: usize, thin: usize, adapting: bool) -> Result<(), Fault> {
+        if self.generations == 0 {
+            self.accepted = 0.0;
+        }
+        for _ in 0..generations {
+            let kind = match self.moves.style {
+                _ if self.rng.random_bool(self.moves.snooker) => Move::Snooker,
+                Style::Stretch => Move::Stretch(self.moves.stretch),
+                Style::Mixed if self.rng.random_bool(STRETCH_SHARE) => Move::Stretch(self.moves.stretch),
+                _ => Move::Differential(self.factor.value),
+            };
+            let acceptance = self.walkers.sweep(kind, self.archive.as_deref(), probe, &mut self.rng)?;
+            if adapting && matches!(kind, Move::Differential(_)) {
+                self.factor.update(acceptance);
+            }
+            self.accepted += acceptance;
+            self.generations += 1;
+            if let Some(archive) = &mut self.archive
+                && adapting
+                && self.generations.is_multiple_of(ARCHIVE_INTERVAL.max(thin / 16))
+            {
+                archive.extend_from_slice(&self.walkers.points);
+            }
+            if self.generations.is_multiple_of(thin) {
+                self.snapshots.push(self.walkers.snapshot());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_snapshots(&mut self) -> Vec<Population> {
+        self.accepted /= self.generations.max(1) as f64;
+        self.generations = 0;
+        std::mem::take(&mut self.snapshots)
+    }
+
+    /// Over the generations whose snapshots were last taken away.
+    pub fn acceptance(&self) -> f64 {
+        self.accepted
+    }
+
+    /// Forgets the oldest of the archive, and moves walkers that are stranded far below the others onto them.
+    /// Returns how many those were.
+    pub fn end_round(&mut self) -> usize {
+        let (dimension, heights) = (self.walkers.dimension(), &self.walkers.log_densities);
+        if let Some(archive) = &mut self.archive {
+            let count = archive.len() / dimension;
+            archive.drain(..(count / 2).min(count - 10 * dimension) * dimension);
+        }
+        let floor = heights.iter().copied().fold(f64::MIN, f64::max) - 30.0 - 3.0 * dimension as f64;
+        let mut members: Vec<usize> = (0..heights.len()).filter(|&walker| heights[walker] >= floor).collect();
+        let sound = members.len();
+        // Copying just a few would collapse the ensemble onto them. Most are then still on their way in.
+        if self.archive.is_some() || 2 * sound > heights.len() {
+            (sound..heights.len()).for_each(|_| members.push(members[self.rng.random_range(0..sound)]));
+            self.walkers.keep(&members);
+        }
+        self.walkers.size() - sound
+    }
+
+    pub fn describe(&self) -> Description {
+        let name = Style::NAMES.iter().find(|(_, style)| *style == self.moves.style).map(|(name, _)| *name);
+        (Description::default().setting("move", name).setting("walkers", self.walkers.size()))
+            .setting("a", self.moves.stretch)
+            .setting("snooker", self.moves.snooker)
+    }
+}
+
+/// A point close to `centre` that is not rejected.
+fn scatter(centre: &[f64], point: &mut [f64], probe: &mut Probe, rng: &mut Rng) -> Result<(), Fault> {
+    for attempt in 0..100 {
+        let radius = 0.01 * 0.8f64.powi(attempt);
+        point
+            .iter_mut()
+            .zip(centre)
+            .for_each(|(x, centre)| *x = centre + radius * rng.sample::<f64, _>(StandardNormal));
+        if probe.value(point)?.is_finite() {
+            return Ok(());
+        }
+    }
+    point.copy_from_slice(centre);
+    Ok(())
+}

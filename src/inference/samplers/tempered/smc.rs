@@ -1,0 +1,271 @@
+//! `smc`: tempered sequential Monte Carlo (Del Moral, Doucet and Jasra 2006), which also estimates the evidence.
+//!
+//! Each chain is its own population, and takes a fresh one whenever it needs more draws. Relatives stay next to each
+//! other, so that ordinary tools see their likeness as autocorrelation.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Reference, Tempered, read_reference};
+use crate::inference::diagnostics::{Problem, Summary};
+use crate::inference::optimize::Start;
+use crate::inference::samplers::Builder;
+use crate::inference::samplers::kernels::{StepSize, Surface};
+use crate::inference::samplers::particles::{effective_size, log_sum_exp, resample};
+use crate::inference::samplers::population::{Move, Population, memory};
+use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
+use crate::inference::samplers::settings::Settings;
+use crate::inference::samplers::single::check_dense;
+use crate::inference::samplers::student_mixture::Scratch;
+use crate::inference::target::{Probe, Target};
+use crate::shared::density::{Fault, Rng};
+
+/// One particle in this many is kept as a draw.
+const THIN: usize = 2;
+/// Particles are moved until their correlation with where they were is below this.
+const MEMORY_GOAL: f64 = 0.2;
+const MOST_STAGES: usize = 2000;
+const MOST_PARTICLES: usize = 1_000_000;
+/// Populations that disagree on the log evidence by more than this deviation cannot all have found the posterior.
+const MOST_SCATTER: f64 = 1.5;
+
+pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
+    let particles = settings.number("particles", 100..=MOST_PARTICLES)?.unwrap_or(2000);
+    let ess = settings.number("ess", 0.1..=0.99)?.unwrap_or(0.5);
+    let moves = settings.number("moves", 1..=100_000)?;
+    let is_fitted = read_reference(settings)?;
+    Ok(Box::new(move |target, options, _| {
+        check_dense(target, "smc")?;
+        let reference = Reference::new(is_fitted, &Start::find(target, options)?, target, options)?;
+        let lineage = |chain| Lineage { rng: options.rng("smc", chain), journey: None, used: 0, finished: Vec::new() };
+        let plan = Plan { reference, particles, ess, moves };
+        Ok(Smc { plan, lineages: (0..options.chains).map(lineage).collect(), is_warm: false }.into())
+    }))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    reference: Reference,
+    particles: usize,
+    /// The share of the effective size that each rise of temperature keeps.
+    ess: f64,
+    /// Rounds of moves a stage, if the user has said.
+    moves: Option<usize>,
+}
+
+/// One population on its way from the reference to the posterior.
+#[derive(Serialize, Deserialize)]
+struct Journey {
+    particles: Population,
+    beta: f64,
+    factor: StepSize,
+    acceptance: f64,
+    record: Record,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Record {
+    log_evidence: f64,
+    /// What the variance of the log evidence would be if the moves mixed perfectly.
+    least_variance: f64,
+    stages: usize,
+    sweeps: usize,
+}
+
+impl Journey {
+    fn begin(plan: &Plan, probe: &mut Probe, rng: &mut Rng) -> Result<Self, Fault> {
+        let (dimension, reference, mut scratch) =
+            (probe.facts().dimension, &plan.reference.distribution, Scratch::default());
+        let mut points = vec![0.0; plan.particles * dimension];
+        points.chunks_exact_mut(dimension).for_each(|point| reference.draw(rng, point, &mut scratch));
+        let particles = Population::new(points, dimension, &mut Tempered::new(probe, reference, 0.0, &mut scratch))?;
+        let factor = StepSize::new(Move::differential_factor(dimension), 0.3);
+        Ok(Self { particles, beta: 0.0, factor, acceptance: 0.0, record: Record::default() })
+    }
+
+    /// Raises the temperature, resamples and moves.
+    fn advance(&mut self, plan: &Plan, probe: &mut Probe, rng: &mut Rng) -> Result<(), Fault> {
+        let (size, mut scratch) = (self.particles.size(), Scratch::default());
+        let mut surface = Tempered::new(probe, &plan.reference.distribution, self.beta, &mut scratch);
+        let ends = (0..size).map(|member| surface.ends(self.particles.point(member))).collect::<Result<Vec<_>, _>>()?;
+        let energies: Vec<f64> = ends.iter().map(|ends| ends.energy()).collect();
+        if !energies.iter().any(|energy| energy.is_finite()) {
+            return Err(Fault::Model("smc: the model rejects every particle; declare each parameter's bounds".into()));
+        }
+        self.record.stages += 1;
+        let room = 1.0 - self.beta;
+        let rise = if self.record.stages < MOST_STAGES { largest_rise(&energies, room, plan.ess) } else { room };
+        let log_weights: Vec<f64> = energies.iter().map(|energy| rise * energy).collect();
+        self.record.log_evidence += log_sum_exp(&log_weights) - (size as f64).ln();
+        self.record.least_variance += effective_size(&log_weights).recip() - (size as f64).recip();
+        self.beta = if rise == room { 1.0 } else { self.beta + rise };
+        surface.beta = self.beta;
+        self.particles.log_densities = ends.iter().map(|ends| ends.at(self.beta)).collect();
+        self.particles.keep(&resample(&log_weights, size, rng).collect::<Vec<_>>());
+        self.mix(plan.moves, &mut surface, rng)
+    }
+
+    /// Moves in ever longer bursts, until the particles have forgotten where they were or no longer forget more.
+    fn mix(&mut self, moves: Option<usize>, surface: &mut impl Surface, rng: &mut Rng) -> Result<(), Fault> {
+        let (before, dimension) = (self.particles.snapshot(), self.particles.dimension());
+        let (mut rounds, mut remembered, mut is_fit_good) = (0, 1.0, true);
+        loop {
+            let burst = moves.unwrap_or(2.max(rounds / 2));
+            for _ in 0..burst {
+                if is_fit_good {
+                    is_fit_good = self.particles.sweep(Move::Fitted, None, surface, rng)? > 0.1 / dimension as f64;
+                    self.record.sweeps += 2;
+                }
+                self.acceptance = self.particles.sweep(Move::Differential(self.factor.value), None, surface, rng)?;
+                self.factor.update(self.acceptance);
+                self.record.sweeps += 1;
+            }
+            rounds += burst;
+            let previous = std::mem::replace(&mut remembered, memory(&[[&before, &self.particles]]));
+            let has_stalled = rounds > 10 + 3 * dimension && (remembered > 0.97 * previous || rounds > 50 * dimension);
+            if moves.is_some() || remembered < MEMORY_GOAL || has_stalled {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The rise of `β`, up to `room`, that keeps the share `ess` of the particles that the posterior does not reject.
+fn largest_rise(energies: &[f64], room: f64, ess: f64) -> f64 {
+    let goal = ess * energies.iter().filter(|energy| energy.is_finite()).count() as f64;
+    let is_gentle =
+        |rise: f64| effective_size(&energies.iter().map(|energy| rise * energy).collect::<Vec<_>>()) >= goal;
+    if is_gentle(room) {
+        return room;
+    }
+    let (mut low, mut high) = (-700.0, room.ln());
+    for _ in 0..16 {
+        let middle = 0.5 * (low + high);
+        *(if is_gentle(f64::exp(middle)) { &mut low } else { &mut high }) = middle;
+    }
+    low.exp()
+}
+
+/// One chain's populations.
+#[derive(Serialize, Deserialize)]
+struct Lineage {
+    rng: Rng,
+    journey: Option<Journey>,
+    /// Particles of the journey that have been handed over or skipped.
+    used: usize,
+    finished: Vec<Record>,
+}
+
+impl Lineage {
+    /// The journey, if it has particles to give. Otherwise takes one stage towards that.
+    fn ready(&mut self, plan: &Plan, probe: &mut Probe) -> Result<Option<&Journey>, Fault> {
+        if self.journey.as_ref().is_none_or(|journey| self.used >= journey.particles.size()) {
+            (self.journey, self.used) = (Some(Journey::begin(plan, probe, &mut self.rng)?), 0);
+        }
+        if let Some(journey) = self.journey.as_mut().filter(|journey| journey.beta < 1.0) {
+            journey.advance(plan, probe, &mut self.rng)?;
+            self.finished.extend((journey.beta == 1.0).then_some(journey.record));
+        }
+        Ok(self.journey.as_ref().filter(|journey| journey.beta == 1.0))
+    }
+
+    fn draw(&mut self, plan: &Plan, probe: &mut Probe, count: usize) -> Result<Draws, Fault> {
+        let mut draws = Draws::with_capacity(count, probe.facts().dimension, 1);
+        while draws.len() < count {
+            if self.ready(plan, probe)?.is_some()
+                && let Some(Journey { particles, acceptance, .. }) = &self.journey
+            {
+                draws.push(particles.point(self.used), particles.log_densities[self.used], &[*acceptance]);
+                self.used += THIN;
+            }
+        }
+        Ok(draws)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Smc {
+    plan: Plan,
+    lineages: Vec<Lineage>,
+    is_warm: bool,
+}
+
+struct Evidence {
+    log: f64,
+    error: f64,
+    /// The deviation of one population's estimate.
+    scatter: f64,
+}
+
+impl Smc {
+    fn records(&self) -> Vec<Record> {
+        self.lineages.iter().flat_map(|lineage| &lineage.finished).copied().collect()
+    }
+
+    fn mean_of(&self, measure: impl Fn(&Record) -> f64) -> f64 {
+        let records = self.records();
+        records.iter().map(measure).sum::<f64>() / records.len() as f64
+    }
+
+    /// The log of the populations' mean evidence. Few populations can agree by luck, so their scatter has a floor.
+    fn evidence(&self) -> Evidence {
+        let logs: Vec<f64> = self.records().iter().map(|record| record.log_evidence).collect();
+        let (count, mean) = (logs.len() as f64, self.mean_of(|record| record.log_evidence));
+        let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let scatter = variance.max(self.mean_of(|record| record.least_variance)).sqrt();
+        Evidence { log: log_sum_exp(&logs) - count.ln(), error: scatter / count.sqrt(), scatter }
+    }
+}
+
+impl Sampler for Smc {
+    fn statistic_names(&self) -> &'static [&'static str] {
+        &["accept_stat__"]
+    }
+
+    fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
+        if !self.is_warm {
+            let ready = |lineage: &mut Lineage| Ok(lineage.ready(&self.plan, &mut target.probe())?.is_some());
+            let ready: Vec<bool> = self.lineages.par_iter_mut().map(ready).collect::<Result<_, Fault>>()?;
+            self.is_warm = !ready.contains(&false);
+            if self.is_warm {
+                let stages = self.mean_of(|record| record.stages as f64);
+                story.push(format!("Tempered {} particles a chain in about {stages:.0} stages.", self.plan.particles));
+            }
+        }
+        Ok(self.is_warm)
+    }
+
+    fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
+        self.lineages.par_iter_mut().map(|lineage| lineage.draw(&self.plan, &mut target.probe(), count)).collect()
+    }
+
+    fn draw_cost(&self, target: &Target) -> f64 {
+        let sweep = target.facts().value_cost + self.plan.reference.distribution.cost() + 20.0;
+        THIN as f64 * self.mean_of(|record| (record.sweeps + record.stages) as f64) * sweep
+    }
+
+    fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
+        let scatter = self.evidence().scatter;
+        if scatter <= MOST_SCATTER {
+            return Review::Pass;
+        }
+        Review::Fail(Problem {
+            finding: format!("the populations' log evidences have a standard deviation of {scatter:.1}"),
+            parameters: Vec::new(),
+            cause: "The particles did not keep up with the temperature, or the posterior is improper.".into(),
+            advice: "Use more `particles`, a higher `ess`, narrower priors, or --sampler 'smc(reference=modes)'."
+                .into(),
+        })
+    }
+
+    fn describe(&self) -> Description {
+        let Evidence { log, error, .. } = self.evidence();
+        (Description::default().setting("particles", self.plan.particles).setting("ess", self.plan.ess))
+            .setting("moves", self.plan.moves)
+            .setting("reference", self.plan.reference.name())
+            .finding("log_evidence", log)
+            .finding("log_evidence_error", error)
+            .finding("populations", self.records().len())
+            .finding("stages", self.mean_of(|record| record.stages as f64))
+    }
+}
