@@ -67,6 +67,10 @@ impl Builder {
             (Unary::Negate, Op::Unary(Unary::Negate, inner)) | (Unary::Not, Op::Unary(Unary::Not, inner)) => {
                 Some(inner)
             }
+            (Unary::Negate, Op::Binary(Binary::Multiply, x, factor)) if let Some(factor) = self.as_real(factor) => {
+                let negated = self.real(-factor);
+                Some(self.multiply(x, negated))
+            }
             (Unary::Abs, Op::Unary(Unary::Negate, inner)) => Some(self.unary(op, inner)),
             (Unary::Detach, Op::Unary(Unary::Detach | Unary::ToReal, _)) => Some(a),
             (Unary::Detach, Op::Load(buffer, _)) if self.contents(buffer).is_some() => Some(a),
@@ -169,8 +173,52 @@ impl Builder {
             (Binary::Add, _, Some(y)) => Some(self.subtract(a, y)),
             (Binary::Add, Some(x), _) => Some(self.subtract(b, x)),
             (Binary::Subtract, _, Some(y)) => Some(self.add(a, y)),
-            (Binary::Multiply | Binary::Divide, Some(x), Some(y)) => Some(self.binary(op, x, y)),
+            (Binary::Subtract, Some(x), _) if !self.is_steadier(a, b) => {
+                let sum = self.add(x, b);
+                Some(self.unary(Unary::Negate, sum))
+            }
+            (Binary::Multiply | Binary::StrongMultiply | Binary::Divide, Some(x), Some(y)) => {
+                Some(self.binary(op, x, y))
+            }
+            (Binary::Multiply | Binary::StrongMultiply | Binary::Divide, x, y) if x.or(y).is_some() => {
+                // A sign is free on a constant or an invariant, and usually free on the result, which a sum absorbs.
+                let (signed, other) = if x.is_some() { (a, b) } else { (b, a) };
+                let (mut a, mut b) = (x.unwrap_or(a), y.unwrap_or(b));
+                if self.is_steadier(signed, other) {
+                    None
+                } else if self.is_steadier(other, signed) {
+                    *if x.is_some() { &mut b } else { &mut a } = self.unary(Unary::Negate, other);
+                    Some(self.binary(op, a, b))
+                } else {
+                    let result = self.binary(op, a, b);
+                    Some(self.unary(Unary::Negate, result))
+                }
+            }
+            (Binary::Add, ..) if a == b => {
+                let two = self.real(2.0);
+                Some(self.multiply(a, two))
+            }
+            // Scaling by a power of two is exact, so it can go to whichever factor is cheapest.
+            (Binary::Multiply, ..) if self.as_real(b).is_some_and(is_modest_power_of_two) => {
+                let Op::Binary(inner @ (Binary::Multiply | Binary::StrongMultiply), x, y) = self.op(a) else {
+                    return None;
+                };
+                let (steady, other) = if self.is_steadier(x, y) { (x, y) } else { (y, x) };
+                self.is_steadier(steady, other).then(|| {
+                    let scaled = self.multiply(steady, b);
+                    self.binary(inner, scaled, other)
+                })
+            }
             _ => None,
         }
     }
+
+    /// Whether work on `a` is done at compile time, or outside a loop, while work on `b` is not.
+    fn is_steadier(&self, a: Value, b: Value) -> bool {
+        self.as_number(a).is_some() || self.is_invariant(a) && !self.is_invariant(b)
+    }
+}
+
+fn is_modest_power_of_two(x: f64) -> bool {
+    [0.25, 0.5, 2.0, 4.0].contains(&x.abs())
 }

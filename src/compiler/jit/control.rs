@@ -16,7 +16,7 @@ use crate::compiler::ir::parallel::ParallelLoop;
 use crate::compiler::ir::*;
 use crate::shared::interrupt;
 
-/// A loop that may run longer than this looks for Ctrl-C on each pass.
+/// A loop that may take more passes, or nanoseconds, than this looks for Ctrl-C on each pass.
 const MOST_UNWATCHED_PASSES: f64 = 1e8;
 /// A paired loop with a sum and no more statements than this is written out twice, to hide the latency of adding.
 const MOST_INTERLEAVED: usize = 12;
@@ -270,21 +270,32 @@ impl<'a> Translator<'a> {
                 } else {
                     1
                 };
-            let step = 2 * copies;
-            let count = self.code.ins().isub(last, first);
-            let left_over = self.code.ins().band_imm_u(count, step - 1);
-            let (paired_end, zero) = (self.code.ins().isub(last, left_over), self.constant(0));
-            let is_empty = self.code.ins().icmp(IntCC::SignedLessThan, count, zero);
-            let paired_end =
-                if passes.is_some() { paired_end } else { self.code.ins().select(is_empty, first, paired_end) };
+            let step: i64 = 2 * copies;
+            let is_multiple = |value| zero_bits(self.program, value, 4) >= step.ilog2();
+            let is_whole = passes.map_or(is_multiple(start) && is_multiple(end), |passes| passes % step == 0);
+            let paired_end = match passes {
+                _ if is_whole => last,
+                Some(passes) => self.code.ins().iadd_imm_s(first, passes - passes % step),
+                None => {
+                    let last = self.code.ins().smax(first, last);
+                    let count = self.code.ins().isub(last, first);
+                    let left_over = self.code.ins().band_imm_u(count, step - 1);
+                    self.code.ins().isub(last, left_over)
+                }
+            };
             self.unless_empty(first, paired_end, passes.is_none_or(|passes| passes < step), |this| {
                 this.paired_loop(rows, &sums, index, [first, paired_end], copies, body);
             });
-            let is_multiple = |value| zero_bits(self.program, value, 4) >= step.ilog2();
-            if passes.map_or(is_multiple(start) && is_multiple(end), |passes| passes % step == 0) {
+            if is_whole {
                 return;
             }
             (first, may_be_empty) = (paired_end, passes.is_none());
+            if passes.map_or(step == 2, |passes| passes % step == 1) {
+                return self.unless_empty(first, last, may_be_empty, |this| {
+                    this.forms[index.index()] = Some(Form::Int([first; 2]));
+                    this.block(body);
+                });
+            }
         }
         let most = self.program.range(end).high - self.program.range(start).low;
         let is_watched =

@@ -134,6 +134,13 @@ impl Translator<'_> {
                 }
             }),
             Op::Unary(Unary::Not, a) if let Some(mask) = self.as_mask(a) => Form::Mask(self.code.ins().bnot(mask)),
+            Op::Unary(Unary::Negate, a)
+                if is_real(a)
+                    && let Op::Unary(Unary::Abs, x) = self.program.op(a) =>
+            {
+                let (x, sign) = (self.real(x), self.real_constant(-0.0));
+                Form::Real(self.code.ins().bor(x, sign))
+            }
             Op::Unary(op, a) if is_real(a) && op != Unary::ToInt => {
                 let x = self.real(a);
                 Form::Real(match op {
@@ -207,6 +214,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn add_to(&mut self, sum: clif::Value, value: Value) -> clif::Value {
+        if let Op::Unary(Unary::Negate, positive) = self.program.op(value) {
+            return self.subtract_from(sum, positive);
+        }
         match self.factors(value) {
             Some([a, b]) => self.code.ins().fma(a, b, sum),
             None => {
@@ -216,20 +226,29 @@ impl Translator<'_> {
         }
     }
 
+    fn subtract_from(&mut self, sum: clif::Value, value: Value) -> clif::Value {
+        match self.factors(value) {
+            Some([a, b]) => {
+                let negated = self.code.ins().fneg(a);
+                self.code.ins().fma(negated, b, sum)
+            }
+            None => {
+                let value = self.real(value);
+                self.code.ins().fsub(sum, value)
+            }
+        }
+    }
+
     fn on_reals(&mut self, op: Binary, a: Value, b: Value) -> Form {
         let (x, y) = (self.real(a), self.real(b));
         Form::Real(match op {
             Binary::Add if self.factors(b).is_some() => self.add_to(x, b),
             Binary::Add => self.add_to(y, a),
-            Binary::Subtract if let Some([p, q]) = self.factors(b) => {
-                let negated = self.code.ins().fneg(p);
-                self.code.ins().fma(negated, q, x)
-            }
             Binary::Subtract if let Some([p, q]) = self.factors(a) => {
                 let negated = self.code.ins().fneg(y);
                 self.code.ins().fma(p, q, negated)
             }
-            Binary::Subtract => self.code.ins().fsub(x, y),
+            Binary::Subtract => self.subtract_from(x, b),
             Binary::StrongMultiply if self.careful => {
                 let (zero, product) = (self.real_constant(0.0), self.code.ins().fmul(x, y));
                 let [first, second] = [x, y].map(|factor| self.compare(FloatCC::NotEqual, factor, zero));

@@ -58,7 +58,7 @@ impl<'a> Plan<'a> {
         let &Statement::For { index, start, end, ref body } = statement else { return None };
         let rows = ParallelLoop::of(program, statement)?;
         let (mut ready, mut last_touch) = (FxHashMap::default(), FxHashMap::default());
-        let mut stages: Vec<Vec<&Statement>> = Vec::new();
+        let (mut stages, mut added) = (Vec::<Vec<&Statement>>::new(), Vec::new());
         for statement in body {
             let (mut stage, mut is_pinned) = (0, statement.defines().is_none());
             statement.uses(program, |value| stage = stage.max(ready.get(&value).copied().unwrap_or(0)));
@@ -69,6 +69,18 @@ impl<'a> Plan<'a> {
                     is_pinned = true;
                 }
             });
+            if let Statement::Accumulate { buffer, index, .. } = *statement
+                && rows.strides.stride(index) == Some(1)
+                && !rows.is_ordered(buffer)
+            {
+                // A pair of elements that straddles two pairs just stored would have to wait for both.
+                let (base, offset) = program.split_offset(index);
+                let straddles = |other: i64| (other ^ offset) & 1 == 1 && other.abs_diff(offset) < 32;
+                while added.iter().any(|&(place, other)| place == (stage, buffer, base) && straddles(other)) {
+                    stage += 1;
+                }
+                added.push(((stage, buffer, base), offset));
+            }
             let is_call = statement.defines().is_some_and(|value| kernel_call(program, &rows, value).is_some());
             ready.extend(statement.defines().map(|value| (value, stage + usize::from(is_call))));
             if is_pinned || is_call {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::groups::Groups;
-use super::terms::{Term, Terms, constant_step};
+use super::terms::{Product, Term, Terms, constant_step};
 use super::{Effect, Item, Sink, Sweep, merge, tables};
 use crate::compiler::ir::*;
+use crate::shared::math::routines::Routine;
 
 /// The fewest rows that groups must have, on average, to get an inner loop: for plain arithmetic, and with kernels.
 const SHORTEST_GROUPS: (usize, usize) = (8, 24);
@@ -58,17 +59,40 @@ impl<'c, 'a> Emitter<'c, 'a> {
             sweeps.push(Sweep { effects: stores, ..sweep });
             sweeps
         };
+        std::mem::take(&mut self.terms.unwritten).into_iter().for_each(|product| self.product(product));
         for sweep in sweeps {
             let (fillers, sweep) = tables::share(&mut self.terms, sweep);
             for filler in fillers {
-                for (table, _) in filler.effects.iter().filter_map(|effect| effect.sink.element()) {
-                    let length = self.copier.new.int(filler.count as i64);
-                    self.buffers.insert(table, self.copier.new.local("table", Type::Real, length, None));
-                }
+                filler
+                    .effects
+                    .iter()
+                    .filter_map(|effect| effect.sink.element())
+                    .for_each(|(table, _)| _ = self.allocate(table, filler.count));
                 self.sweep(filler);
             }
             self.sweep(sweep);
         }
+    }
+
+    /// Gives a table of the pool a column of its own.
+    fn allocate(&mut self, table: Buffer, rows: usize) -> Matrix {
+        let new = &mut self.copier.new;
+        let [offset, rows, columns] = [0, rows as i64, 1].map(|size| new.int(size));
+        let buffer = new.local("table", Type::Real, rows, None);
+        self.buffers.insert(table, buffer);
+        Matrix { buffer, offset, rows, columns }
+    }
+
+    fn product(&mut self, Product { matrix, vector, result }: Product) {
+        let table = self.terms.table();
+        let (right, output) =
+            (self.allocate(table, vector.len()), self.allocate(result, matrix.bits.len() / vector.len()));
+        let store = |(at, value)| Effect { sink: Sink::Store(table, self.terms.pool.int(at)), value };
+        let effects = (0..).zip(vector).map(store).collect();
+        self.sweep(Sweep { count: 1, effects });
+        let left =
+            Matrix { buffer: self.copier.new.constant("triangle", Arc::new(matrix)), columns: right.rows, ..output };
+        self.copier.new.push(Statement::Routine { routine: Routine::Multiply, inputs: vec![left, right], output });
     }
 
     fn sweep(&mut self, sweep: Sweep) {

@@ -14,6 +14,9 @@ use crate::shared::math::simd::{axpy, dot};
 /// A column counts as a combination of earlier ones when no more than this share of its length is left.
 const RANK_TOLERANCE: f64 = 1e-13;
 
+/// The most atoms whose triangle is written out as arithmetic. A larger one is a matrix product.
+const MOST_WRITTEN_OUT: usize = 12;
+
 /// The sum of each data coefficient times its atom. The last atom is 1.
 struct Form {
     atoms: Vec<Term>,
@@ -54,7 +57,10 @@ pub fn compress(terms: &mut Terms, count: usize, sink: Sink, piece: Piece) -> Op
     let mean = linear(terms, &form.atoms, &groups.first_rows, mean_columns);
     let (shift, weight) = (terms.real_column(means.shifts[last].clone()), terms.real_column(means.weights));
     let mean = terms.pool.add(mean, shift);
-    let deviation = linear(terms, &atoms, &triangles.owners, triangles.columns.into_iter());
+    let deviation = match columns.is_empty() && atoms.len() > MOST_WRITTEN_OUT {
+        true => terms.tabulated_product(triangles.columns.concat(), atoms),
+        false => linear(terms, &atoms, &triangles.owners, triangles.columns.into_iter()),
+    };
     let (one, residual) = (terms.pool.real(1.0), terms.pool.real(triangles.residual));
     let parts = [(groups.count(), weight, mean), (triangles.owners.len(), one, deviation), (1, residual, one)];
     let sweep = |(count, weight, base): (usize, Term, Term)| {

@@ -37,7 +37,7 @@ pub fn share(terms: &mut Terms, sweep: Sweep) -> (Vec<Sweep>, Sweep) {
         let mut picking = terms.picking(&groups.first_rows);
         let group = terms.column(Type::Int, groups.of_row.iter().copied().map(u64::from).collect());
         let fill = |term| {
-            let table = terms.pool.declare("table", Type::Real, Storage::Input(0));
+            let table = terms.table();
             lookups.push((term, terms.pool.load(table, group)));
             Effect { sink: Sink::Store(table, terms.row), value: terms.substitute(term, &mut picking) }
         };

@@ -29,7 +29,16 @@ pub struct Terms {
     unknowns: FxHashMap<Value, Term>,
     /// Other names for a buffer that holds a matrix product, each with the buffer and with its element at `row`.
     pub products: FxHashMap<Buffer, (Buffer, Term)>,
+    /// Products that must be computed before any term that reads them.
+    pub unwritten: Vec<Product>,
     kinds: Vec<Kind>,
+}
+
+/// A column-major data matrix times a vector of terms that are the same in every row.
+pub struct Product {
+    pub matrix: Numbers,
+    pub vector: Vec<Term>,
+    pub result: Buffer,
 }
 
 /// Replaces the row by another term, and remembers what it has done.
@@ -49,6 +58,7 @@ impl Terms {
             outer: FxHashMap::default(),
             unknowns: FxHashMap::default(),
             products: FxHashMap::default(),
+            unwritten: Vec::new(),
             kinds: Vec::new(),
         }
     }
@@ -136,6 +146,18 @@ impl Terms {
 
     pub fn real_column(&mut self, values: Vec<f64>) -> Term {
         self.column(Type::Real, values.into_iter().map(f64::to_bits).collect())
+    }
+
+    /// A term for the element at `row` of a product.
+    pub fn tabulated_product(&mut self, matrix: Vec<f64>, vector: Vec<Term>) -> Term {
+        let result = self.table();
+        self.unwritten.push(Product { matrix: Numbers::reals(matrix), vector, result });
+        self.pool.load(result, self.row)
+    }
+
+    /// A new buffer of reals that depend on the parameters.
+    pub fn table(&mut self) -> Buffer {
+        self.pool.declare("table", Type::Real, Storage::Input(0))
     }
 
     /// Makes row `k` stand for what was row `rows[k]`.
