@@ -4,5 +4,6 @@ mod function_reference;
 mod scalars;
 
 mod densities;
+mod language;
 mod layers;
 mod selector;

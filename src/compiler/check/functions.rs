@@ -25,6 +25,8 @@ pub struct Functions {
     /// By the position of the definition's name, and the parameters' types.
     ids: FxHashMap<(Span, Vec<Type>), FunctionId>,
     bodies: FxHashMap<FunctionId, Arc<Body>>,
+    /// The bodies being checked, outermost first.
+    checking: Vec<FunctionId>,
     /// Some expression calls `target()`.
     pub(super) reads_target: bool,
 }
@@ -261,7 +263,10 @@ impl Functions {
             Text::Parsed(ref statement) => statement,
             Text::Library { entry, start } => &ENTRIES[entry].body(start)?,
         };
-        let body = Arc::new(Checker::new(self, Some(instance.clone())).function(statement)?);
+        self.checking.push(id);
+        let body = Checker::new(self, Some(instance.clone())).function(statement);
+        self.checking.pop();
+        let body = Arc::new(body?);
         self.bodies.insert(id, body.clone());
         Ok(body)
     }
@@ -322,9 +327,15 @@ impl Functions {
             return Err(Mismatch::Ambiguous(tied));
         }
         let function = self.instantiate(definition, types);
-        let one = match definition.returns {
-            Type::UNKNOWN if rank.1 => self.body(function).map_err(Mismatch::Broken)?.returns,
-            declared => declared,
+        // Only its body says which types a generic function really takes, and what it then returns.
+        let is_generic = definition.patterns().any(|pattern| !matches!(pattern, Pattern::Exactly(_)));
+        let one = if rank.1 && (is_generic || definition.returns.is_unknown()) && !self.checking.contains(&function) {
+            let refuse = |errors| {
+                if for_user && is_generic { Mismatch::NoFit(overloads.clone()) } else { Mismatch::Broken(errors) }
+            };
+            self.body(function).map_err(refuse)?.returns
+        } else {
+            definition.returns
         };
         let returns = match spread {
             Spread::Elements => Type::broadcast(types.iter().copied(), one).unwrap_or(Type::UNKNOWN),

@@ -260,13 +260,16 @@ impl Checker<'_> {
         }
         let mut operands = vec![self.value(&sample.variate)];
         operands.extend(self.values(&sample.arguments));
-        let [lower, upper] =
-            sample.truncation.each_ref().map(|limit| Some(self.value_of(limit.as_ref()?, Type::REAL, "a limit")));
+        let is_discrete =
+            operands[0].ty.is_integer() && self.functions.exists(&format!("{}_lpmf", sample.distribution.text));
+        let wanted = if is_discrete { Type::INT } else { Type::REAL };
+        let limit = |limit: &Option<_>| Some(self.value_of(limit.as_ref()?, wanted, "a limit of this distribution"));
+        let [lower, upper] = sample.truncation.each_ref().map(limit);
         let summary =
             annotations::valid(&sample.annotations, Place::Sample, &mut self.errors).pop().and_then(|(_, word)| word);
         let Name { text: name, span: at } = &sample.distribution;
         let suffixed = |suffix: &str| Name { text: format!("{name}{suffix}"), span: *at };
-        let suffixes = if operands[0].ty.is_integer() { ["_lpmf", "_lpdf"] } else { ["_lpdf", "_lpmf"] };
+        let suffixes = if is_discrete { ["_lpmf", "_lpdf"] } else { ["_lpdf", "_lpmf"] };
 
         let law = if let Some(density) = suffixes.map(suffixed).iter().find(|one| self.functions.exists(&one.text)) {
             if let Some(summary) = summary {
@@ -286,13 +289,7 @@ impl Checker<'_> {
             return None;
         };
         // Lowering calls these with one row's arguments. Here they are only shown to exist.
-        if let Some(limit) = upper.as_ref().or(lower.as_ref()) {
-            for limit in [&lower, &upper].into_iter().flatten().filter(|_| operands[0].ty.is_integer()) {
-                if matches!(law, Law::Density(callee) if self.functions.instance(callee.function).name().ends_with("_lpmf"))
-                {
-                    self.expect(limit, Type::INT, "the limit of a discrete distribution");
-                }
-            }
+        if let Some(limit) = upper.as_ref().or(lower.as_ref()).filter(|limit| limit.ty.fits(wanted)) {
             let cdf = suffixed(if upper.is_some() { "_lcdf" } else { "_lccdf" });
             if self.functions.exists(&cdf.text) {
                 self.resolve(&cdf, &[std::slice::from_ref(limit), &operands[1..]].concat());

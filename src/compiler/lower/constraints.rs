@@ -126,9 +126,16 @@ impl Lowering<'_> {
             return self.apply_bounds(declaration, value, "unconstrain").and_then(|term| self.copy(free, &term));
         };
         self.each_element(&value, |this, item, at| {
-            this.call_library(&format!("{stem}_unconstrain"), vec![item])
-                .and_then(|item| this.store_item(free, at, &item))
+            this.call_on(&format!("{stem}_unconstrain"), item).and_then(|item| this.store_item(free, at, &item))
         })
+    }
+
+    /// Calls a library function whose failures are about `subject`.
+    fn call_on(&mut self, name: &str, subject: Term) -> Result<Term> {
+        self.blame.subject = subject.label.clone();
+        let result = self.call_library(name, vec![subject]);
+        self.blame.subject = None;
+        result
     }
 
     fn validate_bounds(&mut self, declaration: &Declaration, term: &Term) -> Result<()> {
@@ -153,7 +160,7 @@ impl Lowering<'_> {
             }
             this.validate_bounds(declaration, &term)?;
             let Some(stem) = stem else { return Ok(()) };
-            this.each_element(&term, |this, item, _| this.call_library(&format!("check_{stem}_"), vec![item]).map(drop))
+            this.each_element(&term, |this, item, _| this.call_on(&format!("check_{stem}_"), item).map(drop))
         })
     }
 }

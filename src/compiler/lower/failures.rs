@@ -1,7 +1,7 @@
 //! Run-time checks and their messages.
 
 use super::Lowering;
-use super::terms::Term;
+use super::terms::{Label, Term};
 use crate::compiler::ir::host::MOST_ELEMENTS;
 use crate::compiler::ir::{Binary, Failure, Site, Value};
 
@@ -12,7 +12,8 @@ impl Lowering<'_> {
     /// The message is composed only if the check cannot be dropped. It must `show` values in the order of its text.
     pub(super) fn require(&mut self, condition: Value, kind: Failure, message: impl FnOnce(&mut Self) -> String) {
         if !self.b.is_proved(condition) {
-            let text = message(self);
+            let subject = self.blame.subject.clone().map(|label| format!("in {}, ", self.spell(&label)));
+            let text = subject.unwrap_or_default() + &message(self);
             let site = self.site(kind, &text);
             let shown = std::mem::take(&mut self.shown);
             self.b.check(condition, site, shown);
@@ -35,18 +36,21 @@ impl Lowering<'_> {
         values.iter().map(|&value| self.show(value)).collect::<Vec<_>>().join(separator)
     }
 
-    /// Such as `sigma[3]`.
     pub(super) fn name_of(&mut self, term: &Term) -> Option<String> {
-        let label = term.label.as_ref()?;
+        term.label.as_ref().map(|label| self.spell(label))
+    }
+
+    /// Such as `sigma[3]`.
+    fn spell(&mut self, label: &Label) -> String {
         let text = self.context.sources.excerpt(label.span);
         let text = if text.len() > LONGEST_NAME || text.contains('\n') { "..." } else { text };
         let indices: Vec<_> = label.indices.iter().map(|&index| self.b.add_int(index, 1)).collect();
         let part = if label.is_part { "part of " } else { "" };
-        Some(match self.show_list(&indices, ", ") {
+        match self.show_list(&indices, ", ") {
             list if list.is_empty() => format!("{part}{text}"),
             list if text.contains([' ', '+', '-', '*', '/', '.']) => format!("{part}({text})[{list}]"),
             list => format!("{part}{text}[{list}]"),
-        })
+        }
     }
 
     pub(super) fn name_or(&mut self, term: &Term, otherwise: &str) -> String {

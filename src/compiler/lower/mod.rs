@@ -23,6 +23,7 @@ mod switches;
 mod terms;
 mod variables;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use constants::{Constant, Evaluation};
@@ -36,7 +37,7 @@ use crate::compiler::ir::{Buffer, Builder, Program, Value};
 use crate::shared::density::Part;
 use crate::shared::source::{Diagnostic, Sources, Span};
 use slots::Slot;
-use terms::Term;
+use terms::{Label, Term};
 
 type Result<T> = std::result::Result<T, Vec<Diagnostic>>;
 
@@ -112,6 +113,8 @@ struct Blame {
     span: Span,
     /// The library function that the user called there.
     function: Option<Arc<Instance>>,
+    /// The variable whose constraint the library is checking.
+    subject: Option<Rc<Label>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -44,8 +44,12 @@ impl Lowering<'_> {
         self.section(SectionKind::TransformedData)?;
         let transformed = program.declarations(SectionKind::TransformedData);
         let mut results: Vec<_> = transformed.map(|(one, _)| self.variable(one.variable)).collect::<Result<_>>()?;
-        for (declaration, _) in SAVED.into_iter().flat_map(|kind| program.declarations(kind)) {
-            results.extend(self.size_terms(declaration)?);
+        for (declaration, variable) in SAVED.into_iter().flat_map(|kind| program.declarations(kind)) {
+            let (sizes, unset) = (self.size_terms(declaration)?, self.unset(variable.ty));
+            // A later size may measure this variable.
+            let unknown = self.filled(variable.ty, sizes.iter().map(Term::value).collect(), unset)?;
+            self.bind(declaration.variable, unknown);
+            results.extend(sizes);
         }
         self.export(&results)
     }

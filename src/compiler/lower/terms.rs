@@ -146,9 +146,9 @@ impl Lowering<'_> {
         if self.b.ty(value) == ir::Type::Int { self.b.unary(Unary::ToReal, value) } else { value }
     }
 
-    /// What an element holds before it is assigned.
+    /// What an element holds before it is assigned, as in Stan.
     pub(super) fn unset(&mut self, ty: Type) -> Value {
-        if ty.is_integer() { self.b.int(i64::MIN) } else { self.b.real(f64::NAN) }
+        if ty.is_integer() { self.b.int(i32::MIN.into()) } else { self.b.real(f64::NAN) }
     }
 
     pub(super) fn is_same(&self, a: Value, b: Value) -> bool {

@@ -175,12 +175,12 @@ impl Compiler {
                 let is_unused =
                     |name: &&String| program.declarations(SectionKind::Data).all(|(_, other)| *other.name != **name);
                 let guess = did_you_mean(&variable.name, data.keys().filter(is_unused).map(String::as_str));
-                let help = guess.map(|guess| format!("it has a name like it: {guess}"));
+
                 Err(Diagnostic::new(
                     variable.span,
                     format!("the data has no `{}`, which must be {}", variable.name, describe(&shape)),
                 )
-                .help(help))
+                .help(guess))
             };
             match numbers {
                 Ok(numbers) => drop(self.context.constants.insert(id, Constant { shape, numbers: Arc::new(numbers) })),

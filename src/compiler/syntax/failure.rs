@@ -189,6 +189,9 @@ impl Stop<'_> {
         let (word, span) = self.token(start);
         let rest = self.text.get(start + word.len()..self.at)?.trim();
         let help = match word {
+            _ if self.text[self.at..].starts_with(['[', '<']) && self.expected == [Rule::name] => {
+                "the types of a function's arguments and result have no sizes or constraints".to_owned()
+            }
             "else" if rest.is_empty() => return Some(Diagnostic::new(span, "this `else` follows no `if`")),
             "if" | "while" if rest.is_empty() => format!("write `{word} (condition)`"),
             "for" if rest.is_empty() => "write `for (i in 1:N)`".to_owned(),
