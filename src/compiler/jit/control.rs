@@ -6,11 +6,11 @@ use cranelift::codegen::ir::{SigRef, StackSlot};
 use cranelift::codegen::isa::TargetIsa;
 use cranelift::prelude::types::{F64, F64X2, I32, I64};
 use cranelift::prelude::{self as clif, FunctionBuilder, InstBuilder, IntCC, Variable};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::Layout;
 use super::machine::{self, Machine};
-use super::memory::{ALIGNED, Local};
+use super::memory::{ALIGNED, Local, Role};
 use crate::compiler::ir::host::Halt;
 use crate::compiler::ir::parallel::ParallelLoop;
 use crate::compiler::ir::*;
@@ -51,6 +51,7 @@ pub struct Translator<'a> {
     pub depths: Vec<u32>,
     pub depth: u32,
     pub locals: FxHashMap<Buffer, Local>,
+    pub variables: FxHashMap<(Role, usize), Variable>,
     pub signatures: FxHashMap<(clif::Type, usize), SigRef>,
     /// Room for the operands of a call.
     pub words: Option<StackSlot>,
@@ -99,6 +100,7 @@ impl<'a> Translator<'a> {
             depths: vec![0; program.values.len()],
             depth: 0,
             locals: FxHashMap::default(),
+            variables: FxHashMap::default(),
             signatures: FxHashMap::default(),
             words: None,
             rows: None,
@@ -339,12 +341,12 @@ impl<'a> Translator<'a> {
     }
 
     fn sums_of(&self, rows: &ParallelLoop, body: &Block) -> Vec<Sum> {
-        let is_outside = |value| !body.iter().any(|statement| statement.defines() == Some(value));
+        let inside: FxHashSet<_> = body.iter().filter_map(Statement::defines).collect();
         let mut sums: Vec<Sum> = (body.iter())
             .filter_map(|statement| match *statement {
                 Statement::Target(_) => Some(None),
                 Statement::Accumulate { buffer, index, value } if self.program.ty(value) == Type::Real => {
-                    (!rows.strides.varies(index) && is_outside(index)).then_some(Some((buffer, index)))
+                    (!rows.strides.varies(index) && !inside.contains(&index)).then_some(Some((buffer, index)))
                 }
                 _ => None,
             })
@@ -363,8 +365,10 @@ impl<'a> Translator<'a> {
         copies: i64,
         body: &Block,
     ) {
+        let mut number = 0;
         let mut start_sum = |&sum| {
-            let (variable, zero) = (self.code.declare_var(F64X2), self.real_constant(0.0));
+            number += 1;
+            let (variable, zero) = (self.variable(Role::Sum, number), self.real_constant(0.0));
             self.code.def_var(variable, zero);
             (sum, variable)
         };

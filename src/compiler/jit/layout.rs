@@ -2,16 +2,17 @@
 
 use crate::compiler::ir::*;
 
-/// The longest buffer whose elements may be registers.
-const MOST_REGISTERS: i64 = 256;
+/// The most variables that one block adds to those in scope. Cranelift's memory grows with their number times the
+/// size of the function.
+const MOST_VARIABLES: usize = 256;
 /// The longest buffer on the machine stack, and the most elements there in one function.
 const MOST_ON_STACK: (i64, i64) = (1024, 8192);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Home {
     Unused,
-    /// A variable for each of this many elements.
-    Registers(usize),
+    /// A numbered variable for each element. Numbers are used again once a block has ended.
+    Registers { first: usize, count: usize },
     Stack(usize),
     /// A growable slot that lasts as long as the machine.
     Global(usize),
@@ -56,22 +57,7 @@ impl Layout {
             }
         }
         for (number, body) in program.bodies().enumerate() {
-            let mut room = MOST_ON_STACK.1;
-            walk(body, &mut |statement| {
-                let &Statement::Allocate { buffer, length, .. } = statement else { return };
-                if program.is_local(buffer) {
-                    this.homes[buffer.index()] = match program.as_int(length) {
-                        Some(length @ 0..=MOST_REGISTERS) if reach[buffer.index()] <= length => {
-                            Home::Registers(length as usize)
-                        }
-                        Some(length) if (0..=MOST_ON_STACK.0.min(room)).contains(&length) => {
-                            room -= length;
-                            Home::Stack(length as usize)
-                        }
-                        _ => this.slot(number == 0),
-                    };
-                }
-            });
+            Placer { layout: &mut this, program, reach: &reach, is_main: number == 0, stack_room: MOST_ON_STACK.1 }.block(body, 0);
         }
         this
     }
@@ -80,5 +66,37 @@ impl Layout {
         let count = if is_global { &mut self.globals } else { &mut self.frame_slots };
         *count += 1;
         if is_global { Home::Global(*count - 1) } else { Home::Frame(*count - 1) }
+    }
+}
+
+/// Places the local buffers of one function.
+struct Placer<'a> {
+    layout: &'a mut Layout,
+    program: &'a Program,
+    reach: &'a [i64],
+    is_main: bool,
+    stack_room: i64,
+}
+
+impl Placer<'_> {
+    fn block(&mut self, block: &Block, outer_variables: usize) {
+        let mut variables = outer_variables;
+        for statement in block {
+            statement.blocks().for_each(|inner| self.block(inner, variables));
+            let &Statement::Allocate { buffer, length, .. } = statement else { continue };
+            let room = (outer_variables + MOST_VARIABLES - variables) as i64;
+            self.layout.homes[buffer.index()] = match self.program.as_int(length) {
+                _ if !self.program.is_local(buffer) => continue,
+                Some(length) if (self.reach[buffer.index()]..=room).contains(&length) => {
+                    variables += length as usize;
+                    Home::Registers { first: variables - length as usize, count: length as usize }
+                }
+                Some(length) if (0..=MOST_ON_STACK.0.min(self.stack_room)).contains(&length) => {
+                    self.stack_room -= length;
+                    Home::Stack(length as usize)
+                }
+                _ => self.layout.slot(self.is_main),
+            };
+        }
     }
 }

@@ -27,7 +27,21 @@ pub enum Local {
     Heap(clif::Value),
 }
 
+/// What a variable holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Role {
+    Int,
+    Real,
+    /// A paired loop's sum.
+    Sum,
+}
+
 impl Translator<'_> {
+    pub(super) fn variable(&mut self, role: Role, number: usize) -> clif::Variable {
+        let declare = || self.code.declare_var(if role == Role::Int { I64 } else { F64X2 });
+        *self.variables.entry((role, number)).or_insert_with(declare)
+    }
+
     pub(super) fn stack_slot(code: &mut FunctionBuilder, elements: usize) -> StackSlot {
         code.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * elements.max(1) as u32, 4))
     }
@@ -77,15 +91,15 @@ impl Translator<'_> {
     pub(super) fn allocate(&mut self, buffer: Buffer, length: Value, fill: Option<Value>) {
         let is_real = self.program.buffer(buffer).ty == Type::Real;
         match self.layout.homes[buffer.index()] {
-            Home::Registers(count) => {
-                let first = match fill {
+            Home::Registers { first, count } => {
+                let initial = match fill {
                     Some(fill) => self.whole(fill),
                     None if is_real => self.real_constant(0.0),
                     None => self.constant(0),
                 };
                 let variables: Vec<_> =
-                    (0..count).map(|_| self.code.declare_var(if is_real { F64X2 } else { I64 })).collect();
-                variables.iter().for_each(|&variable| self.code.def_var(variable, first));
+                    (first..first + count).map(|number| self.variable(if is_real { Role::Real } else { Role::Int }, number)).collect();
+                variables.iter().for_each(|&variable| self.code.def_var(variable, initial));
                 self.locals.insert(buffer, Local::Registers(variables));
                 return;
             }

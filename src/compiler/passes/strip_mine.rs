@@ -8,6 +8,8 @@ use crate::shared::math::special::Special;
 
 /// Rows in a strip: enough to spread a kernel's start-up, and few enough that all stages stay in the L1 cache.
 const STRIP: i64 = 128;
+/// Each stage is a loop to compile, so a longer chain of calls stays one loop.
+const MOST_STAGES: usize = 32;
 
 pub fn strip_mine(program: &Program) -> Program {
     Copier::rewrite(Copier::new(program), |copier| copier, block)
@@ -88,7 +90,7 @@ impl<'a> Plan<'a> {
                 stages[stage].push(statement);
             }
         }
-        if stages.len() < 2 {
+        if !(2..=MOST_STAGES).contains(&stages.len()) {
             return None;
         }
         let computed = ready.into_keys().map(|value| (value, None)).collect();

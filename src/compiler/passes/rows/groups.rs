@@ -2,9 +2,14 @@
 
 use std::hash::Hasher;
 
+use rand::SeedableRng;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::terms::{Term, Terms};
+use crate::shared::density::Rng;
+
+/// More groups than this would take more memory to find than the data themselves, unless they are large.
+const MOST_SMALL_GROUPS: usize = 100_000;
 
 pub struct Groups {
     /// Each row's group. Groups are numbered in order of their first rows.
@@ -15,12 +20,13 @@ pub struct Groups {
 impl Groups {
     /// Gives up, as early as it can, if there are more than `most` groups.
     pub fn by(terms: &mut Terms, columns: &[Term], count: usize, most: usize) -> Option<Self> {
+        let most = most.min(MOST_SMALL_GROUPS.max(count / 8));
         let is_row = |&column: &Term| terms.pool.split_offset(column).0 == terms.row;
         if most == 0 || columns.iter().any(is_row) && count > most {
             return None;
         } else if columns.is_empty() {
             return Some(Self { of_row: vec![0; count], first_rows: vec![0] });
-        } else if most < count && !sample_has_repeats(terms, columns, count) {
+        } else if most < count && !sample_has_repeats(terms, columns, count, most) {
             return None;
         }
         let mut groups = Self { of_row: Vec::with_capacity(count), first_rows: Vec::new() };
@@ -83,17 +89,22 @@ fn hash_of(key: impl Iterator<Item = u64>) -> u64 {
     hasher.finish()
 }
 
-/// If even a quarter of the rows are repeats, a sample of this size almost surely holds one.
-fn sample_has_repeats(terms: &mut Terms, columns: &[Term], count: usize) -> bool {
-    let size = 8 * count.isqrt();
+/// Whether a sample holds half as many repeats as it should if there were no more than `most` groups.
+fn sample_has_repeats(terms: &mut Terms, columns: &[Term], count: usize, most: usize) -> bool {
+    let size = 16 * count.isqrt();
     if 4 * size > count {
         return true;
     }
-    let mut random = <crate::shared::density::Rng as rand::SeedableRng>::seed_from_u64(0);
-    let rows = rand::seq::index::sample(&mut random, count, size).into_iter().map(|row| row as u32);
-    let mut seen = rustc_hash::FxHashSet::default();
+    let pairs = (size * size / 2) as f64;
+    let expected = pairs * (count as f64 / most as f64 - 1.0) / count as f64;
+    let rows = rand::seq::index::sample(&mut Rng::seed_from_u64(0), count, size).into_iter().map(|row| row as u32);
+    let (mut seen, mut repeats) = (FxHashMap::<u64, usize>::default(), 0);
     terms.evaluate(columns, rows, |chunk| {
-        (0..chunk[0].len()).all(|row| seen.insert(hash_of(chunk.iter().map(|column| column[row]))))
+        for row in 0..chunk[0].len() {
+            let earlier = seen.entry(hash_of(chunk.iter().map(|column| column[row]))).or_default();
+            repeats += std::mem::replace(earlier, *earlier + 1);
+        }
+        (repeats as f64) < expected / 2.0
     });
-    seen.len() < size
+    repeats as f64 >= expected / 2.0
 }

@@ -143,9 +143,11 @@ pub fn merge(terms: &mut Terms, sweep: Sweep) -> Vec<Sweep> {
         let covers =
             |wider: &[Term]| !columns.is_empty() && !is_dear && columns.iter().all(|column| wider.contains(column));
         match merged.iter_mut().find(|(wider, ..)| covers(wider)) {
-            Some((.., joined)) => joined.extend(parts),
-            None => {
-                let groups = Groups::by(terms, &columns, count, (count * 3 / 4).max(1));
+            Some((_, Some(_), joined)) => joined.extend(parts),
+            unmerged => {
+                // A loop of its own must save more, where the part would be cheap in one that runs anyway.
+                let most = if unmerged.is_some() { count / 6 } else { (count * 3 / 4).max(1) };
+                let groups = Groups::by(terms, &columns, count, most);
                 merged.push((columns, groups, parts));
             }
         }

@@ -9,7 +9,7 @@ use super::{Effect, Item, Sink, Sweep};
 use crate::compiler::ir::*;
 
 /// The most rows of an outermost loop, and of the loops inside it once they are flattened.
-const MOST_ROWS: (i64, usize) = (1 << 28, 1 << 21);
+const MOST_ROWS: (i64, usize) = (1 << 26, 1 << 21);
 /// The most passes of an inner loop that is unrolled.
 const MOST_UNROLLED: u64 = 16;
 /// The most statements that tracing one nest may visit, and the most sweeps that it may give.

@@ -10,6 +10,8 @@ use crate::shared::math::routines::Routine;
 const MOST_COLUMNS: i64 = 64;
 /// The most stores among which the rows of a load are split.
 const MOST_ORIGINS: usize = 4;
+/// The largest term that replaces a load. Without a limit, a chain of loops could double it at each link.
+const MOST_OPERATIONS: usize = 300;
 /// Stands for a store that is not known.
 const UNKNOWN: u32 = u32::MAX;
 
@@ -161,6 +163,7 @@ impl Writers {
     fn pays(&self, terms: &mut Terms, buffer: Buffer, stored: &Stored, loads: usize) -> bool {
         let kind = terms.kind(stored.value);
         let is_free = !kind.by_row || !kind.by_parameters || matches!(terms.pool.op(stored.value), Op::Load(..));
-        is_free || 2 * loads <= 3 * stored.count && (!kind.is_dear || self.readers[&buffer] == 1)
+        let is_small = |terms: &mut Terms| terms.reach(&[stored.value], |_, _| true).len() <= MOST_OPERATIONS;
+        is_free || is_small(terms) && 2 * loads <= 3 * stored.count && (!kind.is_dear || self.readers[&buffer] == 1)
     }
 }
