@@ -215,8 +215,8 @@ def counts(mass: Formula, points: str, first: int = 0) -> tuple[Any, ...]:
 def beta_family(shapes: Formula, points: str) -> tuple[Any, ...]:
     return (
         lambda y, *p: y ** (shapes(*p)[0] - 1) * (1 - y) ** (shapes(*p)[1] - 1) / mp.beta(*shapes(*p)),
-        lambda y, *p: inc_beta(*shapes(*p), y),
-        lambda y, *p: inc_beta(*shapes(*p)[::-1], 1 - y),
+        lambda y, *p: inc_beta(shapes(*p)[0], shapes(*p)[1], y),
+        lambda y, *p: inc_beta(shapes(*p)[1], shapes(*p)[0], 1 - y),
         points,
     )
 
