@@ -16,8 +16,6 @@ const REMOVED: &[(&str, &str)] = &[
     ("cov_exp_quad", "gp_exp_quad_cov"),
     ("multiply_log", "lmultiply"),
     ("binomial_coefficient_log", "lchoose"),
-    ("lkj_cov_log", "lkj_corr_lpdf"),
-    ("integrate_ode", "ode_rk45"),
 ];
 
 /// Stan's functions that need something that is left out, by the starts of their names.

@@ -145,7 +145,9 @@ impl Checker<'_> {
         };
         match operator {
             Operator::LeftDivide => self.library_call("mdivide_left", operands.into(), span),
-            Operator::Divide if b == Type::MATRIX => self.library_call("mdivide_right", operands.into(), span),
+            Operator::Divide if b == Type::MATRIX && !a.is_scalar() => {
+                self.library_call("mdivide_right", operands.into(), span)
+            }
             _ => Expression { kind: Kind::Binary(operator, Box::new(operands)), ty, span },
         }
     }

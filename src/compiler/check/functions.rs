@@ -144,6 +144,9 @@ impl Definition {
             Type::broadcast(types.clone(), self.returns)?;
             let scalars = types.map(|ty| if ty.is_integer() { Type::INT } else { Type::REAL });
             Some((SPREADING + total(self.patterns(), scalars)?, Spread::Elements))
+        } else if self.name.span.is_in_library() && (name.ends_with("_jacobian") || name.ends_with("_unconstrain")) {
+            let items = types.enumerate().map(|(position, ty)| if position == 0 { ty.element.array(0) } else { ty });
+            Some((SPREADING + total(self.patterns(), items)?, Spread::Items))
         } else {
             let distance = total(self.accepted(), types.clone())?;
             let is_spread =
@@ -340,6 +343,7 @@ impl Functions {
         let returns = match spread {
             Spread::Elements => Type::broadcast(types.iter().copied(), one).unwrap_or(Type::UNKNOWN),
             Spread::Draws => one.array(),
+            Spread::Items => one.element.array(types[0].dimensions),
             _ => one,
         };
         let drops_jacobian = name.ends_with("_constrain") && definition.name.text.ends_with("_jacobian");

@@ -39,7 +39,7 @@ const LAYOUTS: &[Layout] = &[
         defaults: (1e-10, 1e-6, 1000),
     },
     Layout {
-        names: &[("integrate_ode_rk45", Solver::Explicit)],
+        names: &[("integrate_ode_rk45", Solver::Explicit), ("integrate_ode", Solver::Explicit)],
         style: Style::Packed,
         defaults: (1e-6, 1e-6, 1_000_000),
     },
@@ -53,13 +53,19 @@ const LAYOUTS: &[Layout] = &[
         style: Style::Packed,
         defaults: (1e-10, 1e-6, 1000),
     },
+    Layout { names: &[("integrate_1d", Solver::Integral)], style: Style::Packed, defaults: INTEGRAL_DEFAULTS },
     Layout {
-        names: &[("integrate_1d", Solver::Integral)],
-        style: Style::Packed,
-        defaults: (1.490_116_119_384_765_6e-8, 0.0, 1_000_000),
+        names: &[
+            ("integrate_1d_gauss_kronrod", Solver::Integral),
+            ("integrate_1d_double_exponential", Solver::Integral),
+        ],
+        style: Style::Variadic,
+        defaults: INTEGRAL_DEFAULTS,
     },
 ];
 
+/// The tolerance is the square root of the machine's precision.
+const INTEGRAL_DEFAULTS: (f64, f64, i64) = (1.0 / (1 << 26) as f64, 0.0, 1_000_000);
 const ADJOINT: &str = "ode_adjoint_tol_ctl";
 
 pub fn names() -> impl Iterator<Item = &'static str> {

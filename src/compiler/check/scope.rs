@@ -98,11 +98,29 @@ impl<'a> Checker<'a> {
             let variable = self.declare(name, ty, Role::Argument(*pattern));
             self.locals.variables[variable].depends = argument_bit(position);
         }
-        let statements = self.nested(body);
-        let returns = self.returns;
+        let mut statements = self.nested(body);
+        let (returns, span) = (self.returns, instance.definition.name.span);
+        // Stan trusts a closing loop to make a pass.
+        if returns != Type::VOID
+            && let Some(Statement {
+                kind: StatementKind::For { body, .. } | StatementKind::While { body, .. },
+                exits,
+                ..
+            }) = statements.last()
+            && !exits.always
+            && Exits::of(body).always
+        {
+            let text = Kind::Text(format!("`{}` reached its end without returning a value", instance.name()).into());
+            let call = self.builtin(Builtin::FatalError, vec![Expression { kind: text, ty: Type::TEXT, span }], span);
+            statements.push(Statement {
+                kind: StatementKind::Evaluate(call),
+                span,
+                exits: Exits { always: true, ..Exits::default() },
+            });
+        }
         if returns != Type::VOID && !Exits::of(&statements).always {
             let message = format!("`{}` can reach its end without returning a value", instance.name());
-            self.error(instance.definition.name.span, message);
+            self.error(span, message);
         }
         let (locals, errors) = self.finish();
         if errors.is_empty() { Ok(Body { locals: Arc::new(locals), statements, returns }) } else { Err(errors) }

@@ -162,6 +162,8 @@ pub enum Spread {
     Sum,
     Product,
     Draws,
+    /// A transform, on each element of its first argument, which is an array.
+    Items,
 }
 
 #[derive(Clone, Debug)]

@@ -191,7 +191,7 @@ impl Type {
             (LeftDivide, ..) => None,
             _ if scalars => a.join(b),
             _ if b.is_scalar() => Some(a),
-            _ if a.is_scalar() => (operator != Divide || b != Self::MATRIX).then_some(b),
+            _ if a.is_scalar() => Some(b),
             (Multiply, Self::ROW_VECTOR, Self::VECTOR) => Some(Self::REAL),
             (Multiply, Self::VECTOR, Self::ROW_VECTOR) => Some(Self::MATRIX),
             (Multiply, Self::MATRIX, Self::VECTOR) => Some(b),

@@ -113,6 +113,21 @@ impl Lowering<'_> {
                 let value = self.b.get(product);
                 Ok(self.scalar(value))
             }
+            Spread::Items => {
+                let (array, joined) = (&arguments[0], self.joined());
+                let mut sizes = Some(vec![0; callee.returns.element.rank()]);
+                self.each_element(array, |this, item, _| {
+                    let result = this.apply(function, [&[item], &arguments[1..]].concat())?;
+                    sizes = this.known(&result.shape);
+                    this.append(&joined, &result)
+                })?;
+                let Some(sizes) = sizes else {
+                    return self.refuse("a transform of an array needs sizes that the data fix");
+                };
+                let shape = [&array.shape[..array.ty.dimensions], &self.ints(&sizes)].concat();
+                let all = self.whole(callee.returns, shape, joined.buffer);
+                self.copied(&all)
+            }
             Spread::Draws => {
                 // A draw that is a container has the size of the distribution's vector.
                 let spread = self.spread_arguments(function, &arguments);

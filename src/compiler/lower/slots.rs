@@ -19,7 +19,27 @@ pub struct Slot {
     agreed: Option<Vec<Option<Value>>>,
 }
 
+/// Reals that are gathered piece by piece.
+pub struct Joined {
+    pub buffer: Buffer,
+    /// A cell for how many there are so far.
+    pub length: Buffer,
+}
+
 impl Lowering<'_> {
+    pub(super) fn joined(&mut self) -> Joined {
+        let zero = self.int(0);
+        Joined { buffer: self.shared("joined", Type::REAL, zero), length: self.b.cell("length", zero) }
+    }
+
+    pub(super) fn append(&mut self, joined: &Joined, piece: &Term) -> Result<()> {
+        let mut length = self.b.get(joined.length);
+        let place = self.next_part(piece.ty, piece.shape.clone(), joined.buffer, &mut length);
+        self.b.push(Statement::Allocate { buffer: joined.buffer, length, fill: None });
+        self.b.set(joined.length, length);
+        self.copy(&place, piece)
+    }
+
     /// For the result of branches that start here.
     pub(super) fn slot(&mut self, ty: Type) -> Slot {
         let (zero, unset) = (self.int(0), self.unset(ty));

@@ -50,7 +50,7 @@ impl Lowering<'_> {
     }
 
     /// The part of a buffer that starts at `offset`, which is moved past it.
-    fn next_part(&mut self, ty: Type, shape: Vec<Value>, buffer: Buffer, offset: &mut Value) -> Term {
+    pub(super) fn next_part(&mut self, ty: Type, shape: Vec<Value>, buffer: Buffer, offset: &mut Value) -> Term {
         let (start, length) = (*offset, self.length(&shape));
         *offset = self.b.add(start, length);
         self.laid_out(ty, shape, buffer, start)
@@ -161,20 +161,15 @@ impl Lowering<'_> {
     /// Runs the jobs in turn, and joins their results.
     pub(super) fn map_rect(&mut self, function: FunctionId, arguments: &[Expression]) -> Result<Term> {
         let mut jobs = self.expressions(arguments)?;
-        let (common, count, zero) = (self.rereadable(jobs.remove(0))?, jobs[0].shape[0], self.int(0));
+        let (common, count, joined) = (self.rereadable(jobs.remove(0))?, jobs[0].shape[0], self.joined());
         jobs.iter().for_each(|other| self.require_match(&jobs[0], other, (count, other.shape[0])));
-        let (joined, used) = (self.shared("joined", Type::REAL, zero), self.b.cell("length", zero));
         self.repeat(count, |this, job| {
             let own = jobs.iter().map(|all| this.item(all, &[job]));
             let arguments = [Ok(common)].into_iter().chain(own).collect::<Result<_>>()?;
-            let (result, mut length) = (this.apply(function, arguments)?, this.b.get(used));
-            let place = this.next_part(Type::VECTOR, result.shape.clone(), joined, &mut length);
-            this.b.push(Statement::Allocate { buffer: joined, length, fill: None });
-            this.b.set(used, length);
-            this.copy(&place, &result)
+            this.apply(function, arguments).and_then(|result| this.append(&joined, &result))
         })?;
-        let length = self.b.get(used);
-        let all = self.whole(Type::VECTOR, vec![length], joined);
+        let length = self.b.get(joined.length);
+        let all = self.whole(Type::VECTOR, vec![length], joined.buffer);
         self.copied(&all)
     }
 }

@@ -11,6 +11,8 @@ use crate::shared::density::Rng;
 const LINES: usize = 12;
 const REACHES: [f64; 2] = [30.0, 3000.0];
 const MOST_AXES: usize = 24;
+/// A switch that is continuous at this many of its changes is taken to be so at all.
+const MOST_CHANGES: usize = 4;
 const HALVINGS: usize = 48;
 /// A smaller step in the log density, as between two approximations of one function, does no harm.
 const LEAST_JUMP: f64 = 0.01;
@@ -18,8 +20,8 @@ const LEAST_JUMP: f64 = 0.01;
 struct Search<'a> {
     runner: Runner<'a>,
     rng: Rng,
-    /// Which switches have been seen to change.
-    changed: Vec<bool>,
+    /// For each switch, how many of its changes have been examined.
+    examined: Vec<usize>,
 }
 
 /// What the probe says at a point: the log density, and each switch's state.
@@ -27,7 +29,7 @@ type Reading = (f64, Vec<f64>);
 
 /// The position among the probe's `switches` of one at which the density jumps.
 pub fn find(probe: &Executable, dimension: usize, switches: usize) -> Option<usize> {
-    let mut search = Search { runner: probe.runner(), rng: Rng::seed_from_u64(0), changed: vec![false; switches] };
+    let mut search = Search { runner: probe.runner(), rng: Rng::seed_from_u64(0), examined: vec![0; switches] };
     let near = (0..LINES).find_map(|_| {
         let ends = [search.point(dimension, 2.0), search.point(dimension, 2.0)];
         search.between(ends)
@@ -37,7 +39,7 @@ pub fn find(probe: &Executable, dimension: usize, switches: usize) -> Option<usi
         REACHES.into_iter().flat_map(|reach| axes.clone().flat_map(move |axis| [(axis, reach), (axis, -reach)]));
     near.or_else(|| {
         far.find_map(|(axis, reach)| {
-            search.changed.contains(&false).then_some(())?;
+            search.examined.contains(&0).then_some(())?;
             let start = search.point(dimension, 1.0);
             let mut end = start.clone();
             end[axis] = reach;
@@ -52,7 +54,7 @@ impl Search<'_> {
     }
 
     fn read(&mut self, point: &[f64]) -> Option<Reading> {
-        let mut states = vec![0.0; self.changed.len()];
+        let mut states = vec![0.0; self.examined.len()];
         let value = self.runner.run(point, &mut states, &mut self.rng).ok()?;
         (value.is_finite() && states.iter().all(|state| state.is_finite())).then_some((value, states))
     }
@@ -61,9 +63,10 @@ impl Search<'_> {
     fn between(&mut self, [start, end]: [Vec<f64>; 2]) -> Option<usize> {
         let along = |share: f64| start.iter().zip(&end).map(|(a, b)| a + share * (b - a)).collect::<Vec<_>>();
         let (first, last) = (self.read(&start)?, self.read(&end)?);
-        (0..self.changed.len()).filter(|&switch| first.1[switch] != last.1[switch]).find(|&switch| {
-            self.changed[switch] = true;
-            self.jumps(switch, [(0.0, first.clone()), (1.0, last.clone())], along).unwrap_or(false)
+        (0..self.examined.len()).filter(|&switch| first.1[switch] != last.1[switch]).find(|&switch| {
+            self.examined[switch] += 1;
+            self.examined[switch] <= MOST_CHANGES
+                && self.jumps(switch, [(0.0, first.clone()), (1.0, last.clone())], along).unwrap_or(false)
         })
     }
 

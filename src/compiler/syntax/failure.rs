@@ -140,6 +140,7 @@ impl Stop<'_> {
                 let (token, span) = self.token(self.at);
                 let (before, rest) = self.text.split_at(self.at);
                 let is_imaginary = token == "i" && before.ends_with(|c: char| c.is_ascii_digit() || c == '.');
+
                 let is_projection = token == "." && rest[1..].starts_with(|c: char| c.is_ascii_digit());
                 let is_name = before.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with(is_letter);
                 left_out(
@@ -217,6 +218,9 @@ impl Stop<'_> {
         match self.before.last() {
             Some(&(last, c)) if rule == Rule::expect_semicolon && self.text[last..self.at].contains('\n') => {
                 Diagnostic::new(within(self.origin, last, last + c.len_utf8()), "expected `;` after this")
+            }
+            _ if token == "," && rule == Rule::expect_close_paren => {
+                Diagnostic::new(span, "expected `)`, found `,`").help("tuples are not supported".to_owned())
             }
             _ => Diagnostic::new(span, format!("expected {wanted}, found `{token}`")),
         }

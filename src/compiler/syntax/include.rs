@@ -33,7 +33,7 @@ impl Splicer<'_> {
         if self.bytes > LONGEST_TEXT {
             return Err(format!("error: {name} takes the model past the limit of {} MiB of text", LONGEST_TEXT >> 20));
         }
-        let text = &text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = &plain(text);
         let file = self.sources.add_file(name, text);
         self.open.push(name.to_owned());
         let mut copied = 0;
@@ -64,6 +64,17 @@ impl Splicer<'_> {
         let (name, text) = (self.loader)(path, from)?;
         if self.open.contains(&name) { Err("it includes itself".into()) } else { Ok((name, text)) }
     }
+}
+
+/// With ordinary spaces and line ends in place of those that editors and web pages leave.
+fn plain(text: &str) -> String {
+    let ordinary = |c| match c {
+        '\u{FEFF}' | '\u{200B}'..='\u{200D}' | '\u{2060}' => None,
+        '\r' | '\u{2028}' | '\u{2029}' => Some('\n'),
+        _ if c.is_whitespace() && !c.is_ascii() => Some(' '),
+        _ => Some(c),
+    };
+    text.replace("\r\n", "\n").chars().filter_map(ordinary).collect()
 }
 
 /// A path is bare, in quotes or in angle brackets.

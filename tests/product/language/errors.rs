@@ -49,6 +49,7 @@ fn removed_and_left_out() {
         "data { complex z; }",
         "data { tuple(int, array[2] real) t; }",
         "model { target += get_real(2i); }",
+        "model { (a, b) = f(); }",
         "model { target += dae(1) + sum(eigendecompose_sym([[1]])); }",
     ]);
     insta::assert_snapshot!(text);

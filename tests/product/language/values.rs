@@ -62,6 +62,7 @@ const CASES: &[(&str, &[f64])] = &[
     ("vector[3] w = v; vector[3] r = 2 * w; w[1] = 9; r += w;", &[11.0, 6.0, 9.0]),
     ("array[2] matrix[1, 2] r; r[2][1][2] = one;", &[f64::NAN, f64::NAN, f64::NAN, 1.0]),
     ("vector[size(m)] w; array[2, rows(w) - 5] int r; r[1, 1] = 1;", &[1.0, -2147483648.0]),
+    ("array[2] vector[2] r = ordered_constrain({[one, 0]', [5, 0]'});", &[1.0, 5.0, 2.0, 6.0]),
     ("real r = 0; for (x in m) r = 10 * r + x;", &[142536.0]),
     ("real r = 0; for (n in 1:3) { vector[n] w = v[1:n]; r += sum(w); }", &[10.0]),
     ("array[2] int r = {first_above(v, 1.5), first_above(v, 9)};", &[2.0, 0.0]),
@@ -113,6 +114,7 @@ fn equivalent_models_have_one_density() {
         real total(vector v, real k) { return rows(v) == 0 ? 0 : v[1] * k + total(v[2:], k); }
         vector fall(real t, vector y, real k, array[] int n) { return -k * n[1] * y; }
         vector lagged(real t, vector y, array[] vector past, real k) { return -k * past[1]; }
+        real ramp(real x, real xc, real k) { for (i in 1:2) return k * x; }
         vector gap(vector y, real k) { return y .* y .* y - k; }
         real slope(real x, real xc, array[] real k, array[] real r, array[] int n) { return k[1] * x; }
       }
@@ -129,6 +131,8 @@ fn equivalent_models_have_one_density() {
         ("y[2] ~ decay(s) T[0.5, ];", "target += log(s) - 0.5 * s;"),
         ("y[2] ~ decay(s) T[, 4];", "target += log(s) - s - log(1 - exp(-4 * s));"),
         ("prior_lp(a); target += target();", "target += 2 * normal_lpdf(a | 0, 2) + log(s);"),
+        ("array[2] vector[1] u = {[a]', [s]'}; target += positive_ordered_constrain(u)[2];", "target += exp(s);"),
+        ("target += integrate_1d_gauss_kronrod(ramp, 0, a, s);", "target += s * a ^ 2 / 2;"),
         ("target += total(a * y, s);", "target += 3.5 * a * s;"),
         ("for (i in 1:3) target += s ^ y[i];", "target += exp(y * log(s));"),
         (
