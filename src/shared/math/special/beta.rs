@@ -73,15 +73,18 @@ pub(super) fn quantile_odds(a: f64, b: f64, p: f64) -> f64 {
     } else if p == 0.0 {
         return 0.0;
     }
+    // A step can overshoot into underflow. Below this the log probability is a straight line, so one more is exact.
+    const SMALLEST_ODDS: f64 = 1e-290;
     // The log probability is concave in the log odds, so Newton's method converges from anywhere.
     let mut odds = a / b;
     for _ in 0..100 {
         let tail = log_lower_tail([a.into(), b.into(), Dual { value: odds, slope: odds }]);
         let step = (p.ln() - tail.value) / tail.slope;
-        odds *= step.exp();
-        if odds == 0.0 || step.is_nan() || step.abs() < 1e-12 {
-            break;
+        let next = odds * step.exp();
+        if step.is_nan() || step.abs() < 1e-12 || odds == SMALLEST_ODDS && step < 0.0 {
+            return next;
         }
+        odds = next.max(SMALLEST_ODDS);
     }
     odds
 }
