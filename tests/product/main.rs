@@ -6,4 +6,5 @@ mod scalars;
 mod densities;
 mod language;
 mod layers;
+mod matrices;
 mod selector;

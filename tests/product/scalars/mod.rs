@@ -9,7 +9,7 @@ use vinemc::compiler::model::{Definition, Model};
 use vinemc::edge::data::json::read_object;
 use vinemc::shared::density::{Density, Part, Rng};
 
-fn compile(text: &str, data: &str) -> Model {
+pub fn compile(text: &str, data: &str) -> Model {
     let data = read_object(data, "data.json").unwrap();
     Definition::new("model.vmc", text, &mut |_, _| Err(String::new()))
         .and_then(|definition| Model::new(definition, data, 1))
@@ -17,14 +17,14 @@ fn compile(text: &str, data: &str) -> Model {
 }
 
 /// The log density and its gradient.
-fn evaluate(model: &Model, point: &[f64]) -> (f64, Vec<f64>) {
+pub fn evaluate(model: &Model, point: &[f64]) -> (f64, Vec<f64>) {
     let mut gradient = vec![0.0; point.len()];
     let value = model.evaluator(Part::Posterior).unwrap().gradient(point, &mut gradient).unwrap();
     (value, gradient)
 }
 
 /// The generated quantities, which follow the parameters in a row of output.
-fn generate(model: &Model, point: &[f64]) -> Vec<f64> {
+pub fn generate(model: &Model, point: &[f64]) -> Vec<f64> {
     let outputs = model.outputs(None).unwrap();
     let mut row = vec![0.0; outputs.columns().len()];
     let rejection = outputs.evaluator().row(point, &mut Rng::seed_from_u64(7), &mut row).unwrap();

@@ -33,6 +33,24 @@ fn once<T, F: FnOnce() -> T>(closure: F) -> F {
     closure
 }
 
+/// Lets the compiler use 256-bit registers for the plain loops that it inlines into `work`. The results are the same.
+#[inline(always)]
+pub fn with_wide_registers<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        return simd.vectorize(work);
+    }
+    work()
+}
+
+/// Keeps the compiler from merging this load with its neighbours. A wide load of numbers that were just stored one
+/// at a time must wait for them to reach the cache.
+#[inline(always)]
+pub fn load_singly(number: &f64) -> f64 {
+    // SAFETY: a reference is valid to read.
+    unsafe { std::ptr::read_volatile(number) }
+}
+
 mod coefficients;
 mod functions;
 mod lanes;

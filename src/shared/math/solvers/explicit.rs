@@ -1,13 +1,17 @@
 //! Adaptive Runge-Kutta steps over a solution and its sensitivities, with or without delays.
 //!
-//! A point is the groups that hold the states, followed by a row of groups for each state's sensitivities.
+//! The control of the step is that of Stan's `ode_rk45`. At loose tolerances a solver's error is part of the model that
+//! people fitted, so the same steps give them the same answers.
 
 use std::array::from_fn;
+use std::ops::Range;
 
-use super::equation::{Equation, STEP_VANISHED, TOO_MANY_STEPS, just_after};
-use super::history::{Group, History, LANES, add_scaled, weighted_sum};
+use super::equation::{Equation, STEP_VANISHED, TOO_MANY_STEPS};
+use super::history::{Group, LANES, add_scaled, weighted_sum};
+use super::stages::{self, Memory, Step};
 use super::tableaus::{EIGHTH_ORDER, FIFTH_ORDER, MOST_STAGES, Tableau};
 use super::{Failure, Solver, require, require_uninterrupted};
+use crate::shared::math::simd;
 
 /// Below this relative tolerance, the eighth-order method needs fewer evaluations.
 const TIGHT: f64 = 5e-8;
@@ -20,23 +24,6 @@ const MOST_HISTORY_BYTES: usize = 1 << 28;
 pub enum Outcome {
     Solved,
     TooStiff,
-}
-
-#[derive(Default)]
-pub struct Memory {
-    current: Vec<Group>,
-    trial: Vec<Group>,
-    /// A point read from the history, and its states' slopes.
-    recalled: Vec<Group>,
-    recalled_slopes: Vec<Group>,
-    /// For each lag, the point that it looks back on; its slopes follow it.
-    delayed: Vec<Group>,
-    /// For each group, its slope at each stage.
-    slopes: Vec<[Group; MOST_STAGES]>,
-    history: History,
-    cursors: Vec<usize>,
-    /// Times that no step may cross, the last first.
-    stops: Vec<f64>,
 }
 
 struct Stepper<'a, 'e> {
@@ -52,27 +39,32 @@ pub fn solve(equation: &mut Equation, solver: Solver, memory: &mut Memory) -> Re
     let tight = equation.problem.relative_tolerance < TIGHT && equation.lags.is_empty();
     let tableau = if tight { &EIGHTH_ORDER } else { &FIFTH_ORDER };
     let (state_groups, row_groups) = (equation.states().div_ceil(LANES), equation.width.div_ceil(LANES));
-    Stepper { time: equation.start_time, equation, memory, tableau, state_groups, row_groups }.run(solver)
+    let mut stepper = Stepper { time: equation.start_time, equation, memory, tableau, state_groups, row_groups };
+    simd::with_wide_registers(
+        #[inline(always)]
+        || stepper.run(solver),
+    )
 }
 
 impl Stepper<'_, '_> {
+    #[inline(always)]
     fn run(&mut self, solver: Solver) -> Result<Outcome, Failure> {
         let (times, delayed) = (self.equation.times, !self.equation.lags.is_empty());
-        // Long steps could pass over a pulse of input unseen.
-        let longest = 0.1 * (self.equation.end_time() - self.time);
-        let mut step = self.start(longest)?;
+        let longest = self.tableau.longest * (self.equation.end_time() - self.time);
+        let mut step = longest.min(0.1).max(64.0 * f64::EPSILON * self.time.abs());
+        self.start()?;
         let mut next = times.partition_point(|&time| time <= self.time);
         (0..next).for_each(|index| self.record(index));
-        let (mut attempts, mut since_output, mut reviewed_at, mut rejected) = (0, 0, self.time, false);
+        let (mut attempts, mut since_output, mut reviewed_at) = (0, 0, self.time);
         while let Some(&stop) = self.memory.stops.last().filter(|_| next < times.len()) {
-            let reaches = self.time + 1.01 * step >= stop;
+            let reaches = self.time + step >= stop;
             let (end, before) = (if reaches { stop } else { self.time + step }, self.memory.history.steps());
             let length = end - self.time;
             require(length > 0.0 && step > 1e-200, STEP_VANISHED)?;
             require(since_output < self.equation.problem.most_steps, TOO_MANY_STEPS)?;
             let error = if delayed { self.attempt_with_delays(length)? } else { self.attempt(length)? };
-            let factor = (0.9 * error.powf(-1.0 / self.tableau.order)).clamp(0.1, if rejected { 1.0 } else { 6.0 });
-            (attempts, rejected) = (attempts + 1, error > 1.0);
+            let factor = self.step_factor(error);
+            attempts += 1;
             if attempts % REVIEW == 0 {
                 require_uninterrupted()?;
                 require(self.memory.history.bytes() < MOST_HISTORY_BYTES, "its history needs more than 256 MB")?;
@@ -85,7 +77,7 @@ impl Stepper<'_, '_> {
                 }
                 reviewed_at = self.time;
             }
-            if rejected {
+            if error > 1.0 {
                 self.memory.history.truncate(before);
                 step = factor * length.min(step);
                 continue;
@@ -112,8 +104,16 @@ impl Stepper<'_, '_> {
         Ok(Outcome::Solved)
     }
 
-    /// Sets up the first point and the stops, and guesses a step.
-    fn start(&mut self, longest: f64) -> Result<f64, Failure> {
+    fn step_factor(&self, error: f64) -> f64 {
+        match error {
+            ..0.5 => 0.9 * error.powf(-1.0 / self.tableau.order).min(5.0),
+            ..=1.0 => 1.0,
+            _ => (0.9 * error.powf(-1.0 / (self.tableau.order - 2.0))).max(0.2),
+        }
+    }
+
+    /// Sets up the first point and the stops.
+    fn start(&mut self) -> Result<(), Failure> {
         let (equation, memory) = (&mut *self.equation, &mut *self.memory);
         let (states, lags) = (equation.states(), equation.lags);
         let groups = self.state_groups + states * self.row_groups;
@@ -123,6 +123,7 @@ impl Stepper<'_, '_> {
             buffer.clear();
             buffer.resize(length, [0.0; LANES]);
         }
+        memory.slopes.clear();
         memory.slopes.resize(groups, [[0.0; LANES]; MOST_STAGES]);
         memory.history.reset(groups, 4 + self.tableau.dense.len());
         memory.cursors.resize(lags.len(), 0);
@@ -140,39 +141,47 @@ impl Stepper<'_, '_> {
         for past in memory.delayed.chunks_exact_mut(groups + self.state_groups) {
             past.as_flattened_mut()[..point.len()].copy_from_slice(point);
         }
-        if equation.width > 0 {
-            (0..states).for_each(|state| point[row(state) + start_time] = -equation.slope[state]);
+        memory.floors.clear();
+        memory.floors.resize(groups, [equation.problem.absolute_tolerance; LANES]);
+        for state in (0..states).filter(|_| equation.width > 0) {
+            point[row(state) + start_time] = -equation.slope[state];
+            // This sensitivity is rarely wanted, and is as smooth as the solution, so it has no say in the steps.
+            memory.floors.as_flattened_mut()[row(state) + start_time] = f64::INFINITY;
         }
         memory.recalled.clone_from(&memory.current);
-
-        let largest = |values: &[f64]| values.iter().fold(0.0, |largest, x| x.abs().max(largest));
-        let (size, tolerance) = (largest(equation.start), equation.problem.relative_tolerance);
-        let natural = if size > equation.problem.absolute_tolerance { size / largest(equation.slope) } else { longest };
-        self.restart()?;
-        Ok((natural.min(longest) * tolerance.powf(1.0 / self.tableau.order)).max(64.0 * f64::EPSILON * self.time.abs()))
+        self.restart()
     }
 
     /// Takes the first slope afresh, on the far side of any jump.
     fn restart(&mut self) -> Result<(), Failure> {
-        self.memory.trial.clone_from(&self.memory.current);
-        self.differentiate(just_after(self.time), 0)
+        self.take_stages(0..1, 0.0)
     }
 
     /// Leaves the step's end in `trial`, and returns its error as a multiple of what is allowed.
+    #[inline(always)]
     fn attempt(&mut self, length: f64) -> Result<f64, Failure> {
         let tableau = self.tableau;
-        for stage in 1..=tableau.stages {
-            self.take_stage(stage, length)?;
-        }
-        let error = self.scaled_size(|group| weighted_sum(tableau.error, &self.memory.slopes[group])) * length;
+        self.take_stages(1..tableau.stages + 1, length)?;
+        let error = length
+            * self.scaled_size(
+                length,
+                #[inline(always)]
+                |group| weighted_sum(tableau.error, &self.memory.slopes[group]),
+            );
         if tableau.rough_error.is_empty() || error == 0.0 || error == f64::INFINITY {
             return Ok(error);
         }
-        let rough = self.scaled_size(|group| weighted_sum(tableau.rough_error, &self.memory.slopes[group])) * length;
+        let rough = length
+            * self.scaled_size(
+                length,
+                #[inline(always)]
+                |group| weighted_sum(tableau.rough_error, &self.memory.slopes[group]),
+            );
         Ok(error / (1.0 + (0.1 * rough / error).powi(2)).sqrt())
     }
 
     /// Also adds the step to the history. A step longer than a lag looks back on itself, and is repeated until it settles.
+    #[inline(always)]
     fn attempt_with_delays(&mut self, length: f64) -> Result<f64, Failure> {
         let (before, overlaps) =
             (self.memory.history.steps(), self.equation.lags.iter().any(|&lag| lag < 0.999_999 * length));
@@ -181,7 +190,7 @@ impl Stepper<'_, '_> {
             self.memory.history.truncate(before);
             self.remember(length)?;
             let change = |group| add_scaled(self.memory.trial[group], -1.0, self.memory.recalled[group]);
-            if !overlaps || (pass > 0 && self.scaled_size(change) < 0.2) {
+            if !overlaps || (pass > 0 && self.scaled_size(length, change) < 0.2) {
                 return Ok(error);
             }
             self.memory.recalled.clone_from(&self.memory.trial);
@@ -189,28 +198,34 @@ impl Stepper<'_, '_> {
         Ok(20.0)
     }
 
-    #[inline(always)]
-    fn take_stage(&mut self, stage: usize, length: f64) -> Result<(), Failure> {
-        let (node, weights) = self.tableau.rows[stage - 1];
-        let Memory { current, trial, slopes, .. } = &mut *self.memory;
-        for ((trial, current), slopes) in trial.iter_mut().zip(&*current).zip(&*slopes) {
-            *trial = add_scaled(*current, length, weighted_sum(weights, slopes));
-        }
-        self.differentiate(self.time + node * length, stage)
+    /// Most systems are tiny, and run twice as fast with their loops unrolled.
+    fn take_stages(&mut self, stages: Range<usize>, length: f64) -> Result<(), Failure> {
+        let (time, tableau) = (self.time, self.tableau);
+        let run = match self.equation.states() {
+            1 => stages::take::<1>,
+            2 => stages::take::<2>,
+            3 => stages::take::<3>,
+            4 => stages::take::<4>,
+            _ => stages::take::<{ stages::ANY }>,
+        };
+        run(self.equation, self.memory, Step { tableau, time, length }, stages)
     }
 
     /// The largest ratio of a number to its tolerance, or infinity if anything is not finite.
     #[inline(always)]
-    fn scaled_size(&self, numbers: impl Fn(usize) -> Group) -> f64 {
-        let (problem, mut worst, mut poison) = (self.equation.problem, [0.0; LANES], [0.0; LANES]);
+    fn scaled_size(&self, length: f64, numbers: impl Fn(usize) -> Group) -> f64 {
+        let Memory { current, trial, slopes, floors, .. } = &*self.memory;
+        let (mut worst, mut poison) = ([0.0; LANES], [0.0; LANES]);
         let larger = |a: f64, b: f64| if a > b { a } else { b };
-        for (group, (current, trial)) in self.memory.current.iter().zip(&self.memory.trial).enumerate() {
+        for (group, (((current, trial), slopes), floors)) in
+            current.iter().zip(trial).zip(slopes).zip(floors).enumerate()
+        {
             let numbers = numbers(group);
             for lane in 0..LANES {
-                let size = larger(current[lane].abs(), trial[lane].abs());
-                let ratio = numbers[lane].abs() / (problem.absolute_tolerance + problem.relative_tolerance * size);
+                let size = current[lane].abs() + length * slopes[0][lane].abs();
+                let ratio = numbers[lane].abs() / (floors[lane] + self.equation.problem.relative_tolerance * size);
                 worst[lane] = larger(ratio, worst[lane]);
-                poison[lane] += ratio + size;
+                poison[lane] += ratio + trial[lane];
             }
         }
         if poison.iter().sum::<f64>().is_finite() { worst.into_iter().fold(0.0, larger) } else { f64::INFINITY }
@@ -230,13 +245,12 @@ impl Stepper<'_, '_> {
     }
 
     /// Adds the polynomial from `current` to `trial` to the history.
+    #[inline(always)]
     fn remember(&mut self, length: f64) -> Result<(), Failure> {
         let tableau = self.tableau;
         if tableau.rows.len() > tableau.stages {
             self.memory.recalled.clone_from(&self.memory.trial);
-            for stage in tableau.stages + 1..=tableau.rows.len() {
-                self.take_stage(stage, length)?;
-            }
+            self.take_stages(tableau.stages + 1..tableau.rows.len() + 1, length)?;
             std::mem::swap(&mut self.memory.recalled, &mut self.memory.trial);
         }
         let Memory { current, trial, slopes, history, .. } = &mut *self.memory;
@@ -252,74 +266,12 @@ impl Stepper<'_, '_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn record(&mut self, time: usize) {
         let (point, slopes) = (self.memory.recalled.as_flattened(), self.memory.recalled_slopes.as_flattened());
         for state in 0..self.equation.states() {
             let row = &point[LANES * (self.state_groups + state * self.row_groups)..];
             self.equation.record(time, state, point[state], slopes[state], |column| row[column]);
-        }
-    }
-
-    /// Fills a stage's slopes from `trial`.
-    fn differentiate(&mut self, time: f64, stage: usize) -> Result<(), Failure> {
-        let (states, delayed) = (self.equation.states(), !self.equation.lags.is_empty());
-        self.equation.argument[0] = time;
-        copy_few(&mut self.equation.argument[1..=states], self.memory.trial.as_flattened());
-        if delayed {
-            self.look_back(time);
-        }
-        let (equation, width) = (&mut *self.equation, self.row_groups);
-        if width == 0 { equation.evaluate() } else { equation.differentiate() }?;
-        let (own, rows) = self.memory.slopes.split_at_mut(self.state_groups);
-        for (group, slopes) in own.iter_mut().enumerate() {
-            slopes[stage] = padded_group(equation.slope, group);
-        }
-        if width == 0 {
-            return Ok(());
-        }
-        let (length, sensitivities) = (equation.argument.len(), &self.memory.trial[self.state_groups..]);
-        for state in 0..states {
-            let partials = &equation.partials[state * length..][..length];
-            let (by_state, by_parameter) = (&partials[1..=states], &partials[length - equation.parameters..]);
-            for (group, slopes) in rows[state * width..][..width].iter_mut().enumerate() {
-                slopes[stage] = add_chain(padded_group(by_parameter, group), by_state, &sensitivities[group..], width);
-            }
-        }
-        if delayed {
-            self.add_delayed_sensitivities(stage);
-        }
-        Ok(())
-    }
-
-    /// Puts the delayed states in the argument. No step crosses `t0 + lag`, so its start says which side it is on.
-    fn look_back(&mut self, time: f64) {
-        let (equation, Memory { delayed, history, cursors, trial, .. }) = (&mut *self.equation, &mut *self.memory);
-        let (states, size) = (equation.states(), trial.len() + self.state_groups);
-        for (index, &lag) in equation.lags.iter().enumerate() {
-            let (point, slopes) = delayed[index * size..][..size].split_at_mut(trial.len());
-            if self.time >= equation.start_time + lag && history.steps() > 0 {
-                history.at(time - lag, &mut cursors[index]).write(point, slopes);
-            }
-            copy_few(&mut equation.argument[1 + (1 + index) * states..][..states], point.as_flattened());
-        }
-    }
-
-    fn add_delayed_sensitivities(&mut self, stage: usize) {
-        let (equation, Memory { delayed, slopes, trial, .. }) = (&*self.equation, &mut *self.memory);
-        let (states, width, size) = (equation.states(), self.row_groups, trial.len() + self.state_groups);
-        for index in 0..equation.lags.len() {
-            let (point, past_slopes) = delayed[index * size..][..size].split_at(trial.len());
-            for state in 0..states {
-                let partials =
-                    &equation.partials[state * equation.argument.len() + 1 + (1 + index) * states..][..states];
-                let row = &mut slopes[self.state_groups + state * width..][..width];
-                for (group, slopes) in row.iter_mut().enumerate() {
-                    slopes[stage] = add_chain(slopes[stage], partials, &point[self.state_groups + group..], width);
-                }
-                let shift: f64 = partials.iter().zip(past_slopes.as_flattened()).map(|(a, b)| a * b).sum();
-                let column = equation.parameters + index;
-                row[column / LANES][stage][column % LANES] -= shift;
-            }
         }
     }
 }
@@ -343,28 +295,4 @@ fn find_stops(equation: &Equation, stops: &mut Vec<f64>) {
     stops[0] = end;
     stops.sort_unstable_by(|a, b| b.total_cmp(a));
     stops.dedup();
-}
-
-/// Adds each partial times one group of the matching row of sensitivities.
-#[inline(always)]
-fn add_chain(mut sum: Group, partials: &[f64], rows: &[Group], width: usize) -> Group {
-    for (state, &partial) in partials.iter().enumerate() {
-        sum = add_scaled(sum, partial, rows[state * width]);
-    }
-    sum
-}
-
-#[inline(always)]
-fn padded_group(numbers: &[f64], group: usize) -> Group {
-    from_fn(|lane| numbers.get(group * LANES + lane).copied().unwrap_or(0.0))
-}
-
-/// Fills `to` without the call that `copy_from_slice` makes.
-#[inline(always)]
-fn copy_few(to: &mut [f64], from: &[f64]) {
-    match to {
-        [a] => *a = from[0],
-        [a, b] => [*a, *b] = [from[0], from[1]],
-        _ => to.copy_from_slice(&from[..to.len()]),
-    }
 }

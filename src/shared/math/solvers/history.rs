@@ -65,7 +65,7 @@ impl History {
     }
 
     /// Extrapolates past the last step. `cursor` is the step from which to search, and becomes the one found.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, time: f64, cursor: &mut usize) -> Moment<'_> {
         let mut step = (*cursor).min(self.steps() - 1);
         while step > 0 && time < self.spans[step].0 {
@@ -88,7 +88,7 @@ impl History {
 
 impl Moment<'_> {
     /// Fills `values` with as many groups as it has room for, and `slopes` likewise with their time derivatives.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, values: &mut [Group], slopes: &mut [Group]) {
         for (weights, sums) in [(&self.values, values), (&self.slopes, slopes)] {
             for (group, sum) in sums.iter_mut().enumerate() {

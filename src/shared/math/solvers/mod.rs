@@ -7,6 +7,7 @@ mod explicit;
 mod history;
 mod integral;
 mod root;
+mod stages;
 mod stiff;
 mod tableaus;
 #[cfg(test)]
@@ -62,7 +63,7 @@ pub struct Problem<'a> {
 #[derive(Default)]
 pub struct Scratch {
     numbers: Vec<f64>,
-    steps: explicit::Memory,
+    steps: stages::Memory,
     matrices: super::routines::Scratch,
 }
 

@@ -6,6 +6,8 @@ pub const MOST_STAGES: usize = 16;
 pub struct Tableau {
     /// The power of the step in the error estimate.
     pub order: f64,
+    /// The largest share of the whole span that one step may take, lest it pass over a pulse of input unseen.
+    pub longest: f64,
     /// The stage that is the step's end, and so the next step's stage 0. Later ones serve the dense output alone.
     pub stages: usize,
     /// From stage 1 on: the fraction of the step, and the weights of the earlier stages.
@@ -19,6 +21,7 @@ pub struct Tableau {
 
 pub static FIFTH_ORDER: Tableau = Tableau {
     order: 5.0,
+    longest: 1.0,
     stages: 6,
     rows: &[
         (0.2, &[0.2]),
@@ -44,6 +47,7 @@ pub static FIFTH_ORDER: Tableau = Tableau {
 #[rustfmt::skip]
 pub static EIGHTH_ORDER: Tableau = Tableau {
     order: 8.0,
+    longest: 0.1,
     stages: 12,
     rows: &[
         (0.05260015195876773, &[0.05260015195876773]),
