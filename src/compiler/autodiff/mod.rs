@@ -21,11 +21,7 @@ use super::ir::*;
 /// A program that also fills its output with the gradient of the log density.
 pub fn with_gradient(program: &Program) -> Program {
     Differentiator::new(program).finish(|this| {
-        let inputs = program.buffers.iter().enumerate().filter_map(|(number, info)| match info.storage {
-            Storage::Input(length) => Some((Buffer(number as u32), length)),
-            _ => None,
-        });
-        for (input, length) in inputs {
+        if let Some((input, length)) = program.input() {
             let new = &mut this.copier.new;
             let buffer = new.declare("gradient", Type::Real, Storage::Output(length));
             let (length, fill) = (new.int(length as i64), Some(new.real(0.0)));

@@ -44,6 +44,8 @@ pub struct Executable {
     gradient: Variant,
     /// The gradient for points at which the fast one meets zero times infinity.
     careful_gradient: OnceLock<Result<Code, String>>,
+    /// The value at many points at once, where that is faster.
+    batch: OnceLock<Option<Code>>,
 }
 
 /// A program that is finished, and compiled, when it is first needed.
@@ -73,6 +75,7 @@ impl Executable {
             value: Variant::default(),
             gradient: Variant::default(),
             careful_gradient: OnceLock::new(),
+            batch: OnceLock::new(),
         }
     }
 
@@ -110,6 +113,14 @@ impl Executable {
             _ => (&self.gradient, autodiff::with_gradient),
         };
         variant.program.get_or_init(|| Arc::new(passes::finish(derive(&self.optimized), &[])))
+    }
+
+    fn batch(&self) -> Option<&Code> {
+        let compile = || {
+            let batch = passes::batch(&self.optimized).filter(|_| self.shards == 1)?;
+            Code::compile(Arc::new(passes::finish(autodiff::without_gradient(&batch), &[])), false).ok()
+        };
+        self.batch.get_or_init(compile).as_ref()
     }
 
     fn code(&self, entry: Entry) -> Result<&Code, Stop> {

@@ -7,12 +7,15 @@ use super::failures::{Explanation, Stop, explanation, rerun, stop};
 use super::{Entry, Executable};
 use crate::compiler::ir::host::Halt;
 use crate::compiler::jit::Machine;
+use crate::compiler::passes::BATCH;
 use crate::shared::density::Rng;
 
 pub struct Runner<'a> {
     executable: &'a Executable,
     /// For each `Entry` that has been used, a machine a shard.
     shards: [Vec<Shard<'a>>; 3],
+    /// The machine for batches, once there has been one, and room for its points.
+    batch: Option<(Machine<'a>, Vec<f64>)>,
     /// For programs that take no generator from their caller.
     rng: Rng,
 }
@@ -26,7 +29,7 @@ struct Shard<'a> {
 
 impl<'a> Runner<'a> {
     pub(super) fn new(executable: &'a Executable) -> Self {
-        Self { executable, shards: Default::default(), rng: Rng::seed_from_u64(0) }
+        Self { executable, shards: Default::default(), batch: None, rng: Rng::seed_from_u64(0) }
     }
 
     /// Fills `output`, if the program has one, and returns the log density, which may be NaN.
@@ -46,6 +49,26 @@ impl<'a> Runner<'a> {
         } else {
             Ok(log_density)
         }
+    }
+
+    /// Gives the log densities of as many of the first points as it is faster to take in batches, and returns how
+    /// many that is. The points lie end to end, and a rejected one gets NaN.
+    pub fn run_batches(&mut self, points: &[f64], values: &mut [f64]) -> usize {
+        let Some(code) = (2 * values.len() >= BATCH).then(|| self.executable.batch()).flatten() else { return 0 };
+        let (machine, padded) = self.batch.get_or_insert_with(|| (Machine::new(code), Vec::new()));
+        let (dimension, mut done, mut results) = (points.len() / values.len(), 0, [0.0; BATCH]);
+        for values in values.chunks_mut(BATCH).filter(|values| 2 * values.len() >= BATCH) {
+            padded.clear();
+            padded
+                .extend(points[done * dimension..][..values.len() * dimension].iter().cycle().take(BATCH * dimension));
+            // A failure that is not one point's is met, and explained, by the caller's next single run.
+            if machine.run(padded, &mut results, &mut self.rng).is_err() {
+                break;
+            }
+            values.copy_from_slice(&results[..values.len()]);
+            done += values.len();
+        }
+        done
     }
 
     /// Why a run that started with this generator fails, if it does. Slow.

@@ -20,6 +20,17 @@ impl Program {
         }
     }
 
+    /// Whether an integer's form shows it to be a multiple of `factor`, looking `depth` operations deep.
+    pub fn is_multiple(&self, value: Value, factor: i64, depth: usize) -> bool {
+        let is = |operand| depth > 0 && self.is_multiple(operand, factor, depth - 1);
+        match self.op(value) {
+            Op::Constant(_, bits) => bits.cast_signed().checked_rem(factor) == Some(0),
+            Op::Binary(Binary::Multiply, a, b) => is(b) || is(a),
+            Op::Binary(Binary::Add | Binary::Subtract | Binary::Min, a, b) => is(a) && is(b),
+            _ => false,
+        }
+    }
+
     /// An integer as a value plus a constant.
     pub fn split_offset(&self, value: Value) -> (Value, i64) {
         match self.op(value) {

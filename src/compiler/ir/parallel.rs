@@ -97,8 +97,23 @@ impl ParallelLoop {
         self.ordered.contains(&buffer)
     }
 
+    /// Whether an index is the loop's own plus a multiple of its trip count, looking `depth` operations deep.
+    fn is_interleaved(&self, program: &Program, index: Value, passes: i64, depth: usize) -> bool {
+        let is = |value| self.is_interleaved(program, value, passes, depth - 1);
+        let is_multiple = |value| program.is_multiple(value, passes, depth);
+        match program.op(index) {
+            Op::Opaque => self.strides.varies(index),
+            Op::Binary(Binary::Add, a, b) if depth > 0 => is_multiple(b) && is(a) || is_multiple(a) && is(b),
+            _ => false,
+        }
+    }
+
     /// Whether no two passes touch the same element.
     fn are_private(&self, program: &Program, touches: &[Touch], passes: Option<i64>) -> bool {
+        if passes.is_some_and(|passes| touches.iter().all(|touch| self.is_interleaved(program, touch.index, passes, 6)))
+        {
+            return true;
+        }
         let base = program.split_offset(touches[0].index).0;
         let Some(stride) = self.strides.stride(base).filter(|&stride| stride != 0) else { return false };
         let mut offsets = Vec::new();

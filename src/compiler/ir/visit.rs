@@ -212,6 +212,18 @@ impl Program {
         self.bodies().for_each(|body| walk(body, &mut visit));
     }
 
+    /// The input's buffer and length.
+    pub fn input(&self) -> Option<(Buffer, usize)> {
+        (0..).map(Buffer).zip(&self.buffers).find_map(|(buffer, info)| match info.storage {
+            Storage::Input(length) => Some((buffer, length)),
+            _ => None,
+        })
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.buffers.iter().any(|info| matches!(info.storage, Storage::Output(_)))
+    }
+
     pub fn is_local(&self, buffer: Buffer) -> bool {
         matches!(self.buffer(buffer).storage, Storage::Local)
     }

@@ -273,7 +273,7 @@ impl<'a> Translator<'a> {
                     1
                 };
             let step: i64 = 2 * copies;
-            let is_multiple = |value| zero_bits(self.program, value, 4) >= step.ilog2();
+            let is_multiple = |value| self.program.is_multiple(value, step, 4);
             let is_whole = passes.map_or(is_multiple(start) && is_multiple(end), |passes| passes % step == 0);
             let paired_end = match passes {
                 _ if is_whole => last,
@@ -400,17 +400,5 @@ impl<'a> Translator<'a> {
                 }
             }
         }
-    }
-}
-
-/// How many of an integer's lowest bits are known to be 0, looking `depth` operations deep.
-fn zero_bits(program: &Program, value: Value, depth: usize) -> u32 {
-    let of = |operand| zero_bits(program, operand, depth - 1);
-    match program.op(value) {
-        Op::Constant(_, bits) => bits.trailing_zeros(),
-        _ if depth == 0 => 0,
-        Op::Binary(Binary::Multiply, a, b) => of(a) + of(b),
-        Op::Binary(Binary::Add | Binary::Subtract | Binary::Min, a, b) => of(a).min(of(b)),
-        _ => 0,
     }
 }

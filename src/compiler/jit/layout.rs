@@ -6,13 +6,16 @@ use crate::compiler::ir::*;
 /// size of the function.
 const MOST_VARIABLES: usize = 256;
 /// The longest buffer on the machine stack, and the most elements there in one function.
-const MOST_ON_STACK: (i64, i64) = (1024, 8192);
+const MOST_ON_STACK: (i64, i64) = (512, 8192);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Home {
     Unused,
     /// A numbered variable for each element. Numbers are used again once a block has ended.
-    Registers { first: usize, count: usize },
+    Registers {
+        first: usize,
+        count: usize,
+    },
     Stack(usize),
     /// A growable slot that lasts as long as the machine.
     Global(usize),
@@ -57,7 +60,8 @@ impl Layout {
             }
         }
         for (number, body) in program.bodies().enumerate() {
-            Placer { layout: &mut this, program, reach: &reach, is_main: number == 0, stack_room: MOST_ON_STACK.1 }.block(body, 0);
+            Placer { layout: &mut this, program, reach: &reach, is_main: number == 0, stack_room: MOST_ON_STACK.1 }
+                .block(body, 0);
         }
         this
     }

@@ -97,8 +97,9 @@ impl Translator<'_> {
                     None if is_real => self.real_constant(0.0),
                     None => self.constant(0),
                 };
-                let variables: Vec<_> =
-                    (first..first + count).map(|number| self.variable(if is_real { Role::Real } else { Role::Int }, number)).collect();
+                let variables: Vec<_> = (first..first + count)
+                    .map(|number| self.variable(if is_real { Role::Real } else { Role::Int }, number))
+                    .collect();
                 variables.iter().for_each(|&variable| self.code.def_var(variable, initial));
                 self.locals.insert(buffer, Local::Registers(variables));
                 return;

@@ -57,6 +57,18 @@ impl Evaluator for ModelEvaluator<'_> {
         self.settle(result)
     }
 
+    fn values(&mut self, points: &[f64], values: &mut [f64]) -> Result<(), Fault> {
+        let (batched, dimension) = (self.runner.run_batches(points, values), self.model.facts.dimension);
+        for (index, value) in values.iter_mut().enumerate() {
+            *value = if index < batched {
+                self.settle(Ok(*value))
+            } else {
+                self.value(&points[index * dimension..][..dimension])
+            }?;
+        }
+        Ok(())
+    }
+
     fn rejection(&mut self, point: &[f64]) -> Option<String> {
         let explained = self.runner.explain(point, &mut [], &self.rng).map(|why| reason(self.model.sources(), why));
         explained.or_else(|| {

@@ -1,5 +1,6 @@
 //! Rewrites of the IR that keep its meaning and make it faster.
 
+mod batch;
 mod carry;
 mod implied_checks;
 mod precompute;
@@ -10,6 +11,7 @@ mod simplify;
 mod strip_mine;
 mod sums;
 
+pub use self::batch::{BATCH, batch};
 use self::carry::carry_elements;
 use self::implied_checks::drop_implied_checks;
 use self::precompute::precompute;

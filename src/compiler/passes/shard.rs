@@ -15,9 +15,8 @@ const MOST_REPEATED: f64 = 0.05;
 
 /// A program whose input ends with the number of a shard, and how many shards there are.
 pub fn shard(program: &Program) -> Option<(Program, usize)> {
-    let input = program.buffers.iter().position(|info| matches!(info.storage, Storage::Input(_)))?;
-    let Storage::Input(dimension) = program.buffers[input].storage else { return None };
-    let mut can_repeat = program.buffers.iter().all(|info| !matches!(info.storage, Storage::Output(_)));
+    let (input, dimension) = program.input()?;
+    let mut can_repeat = !program.has_output();
     program.walk(|statement| {
         can_repeat &= !matches!(statement, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. })
     });
@@ -39,12 +38,12 @@ pub fn shard(program: &Program) -> Option<(Program, usize)> {
     }
 
     let mut longer = program.clone();
-    longer.buffers[input].storage = Storage::Input(dimension + 1);
+    longer.buffers[input.index()].storage = Storage::Input(dimension + 1);
     let mut copier = Copier::new(&longer);
     copier.functions();
     let new = &mut copier.new;
     let (last, zero) = (new.int(dimension as i64), new.int(0));
-    let number = new.load(Buffer(input as u32), last);
+    let number = new.load(input, last);
     let number = new.unary(Unary::ToInt, number);
     let is_first = new.binary(Binary::Equal, number, zero);
     for statement in &longer.main {

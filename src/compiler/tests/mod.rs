@@ -29,8 +29,11 @@ fn gap(a: f64, b: f64) -> f64 {
 fn check_against_interpreter(model: &Model, point: &[f64], directions: &[Vec<f64>]) -> Result<(), String> {
     let (mut evaluator, mut gradient) = (model.evaluator(Part::Posterior).unwrap(), vec![0.0; point.len()]);
     let expected = interpret(model, point);
-    for value in [evaluator.value(point).unwrap(), evaluator.gradient(point, &mut gradient).unwrap()] {
-        if !(gap(value, expected) < 1e-10) {
+    let mut batch = [0.0; 20];
+    let others = point.iter().map(|x| x / 2.0).cycle().take(19 * point.len());
+    evaluator.values(&others.chain(point.iter().copied()).collect::<Vec<_>>(), &mut batch).unwrap();
+    for value in [evaluator.value(point).unwrap(), batch[19], evaluator.gradient(point, &mut gradient).unwrap()] {
+        if gap(value, expected).is_nan() || gap(value, expected) > 1e-10 {
             return Err(format!("the value is {value}, but the interpreter's is {expected}"));
         }
     }

@@ -86,7 +86,7 @@ impl Sweep {
 
 /// Returns nothing for a program that has no such loops, or that is not a log density.
 pub fn regroup_rows(program: &Program) -> Option<Program> {
-    if program.buffers.iter().any(|info| matches!(info.storage, Storage::Output(_))) {
+    if program.has_output() {
         return None;
     }
     let mut tracer = Tracer::new(program);

@@ -55,11 +55,7 @@ impl Writers {
                 this.lengths.extend(length.filter(|_| program.is_local(buffer)).map(|length| (buffer, length)));
             }
         });
-        for (buffer, info) in (0..).map(Buffer).zip(&program.buffers) {
-            if let Storage::Input(length) = info.storage {
-                this.lengths.insert(buffer, length);
-            }
-        }
+        this.lengths.extend(program.input());
         this
     }
 
