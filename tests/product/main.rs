@@ -8,3 +8,4 @@ mod language;
 mod layers;
 mod matrices;
 mod selector;
+mod commands;

@@ -42,6 +42,8 @@ pub struct DataDeclaration {
     pub is_integer: bool,
     /// The number of indices, so 0 for a scalar and 2 for a matrix.
     pub rank: usize,
+    /// The upper bound, if it is a variable's name or a whole number.
+    pub upper: Option<String>,
 }
 
 /// A model with its data. Programs other than the posterior's are compiled when they are first asked for.
@@ -105,13 +107,19 @@ impl Definition {
     }
 
     pub fn data(&self) -> Vec<DataDeclaration> {
-        let variables = self.program.declarations(SectionKind::Data).map(|(_, variable)| variable);
-        let describe = |variable: &typed::Variable| DataDeclaration {
+        let bound = |kind: &typed::Kind| match kind {
+            typed::Kind::Variable(id) => Some(self.program.locals.variables[*id].name.to_string()),
+            typed::Kind::Int(value) => Some(value.to_string()),
+            _ => None,
+        };
+        let declarations = self.program.declarations(SectionKind::Data);
+        let described = declarations.map(|(declaration, variable)| DataDeclaration {
             name: variable.name.to_string(),
             is_integer: variable.ty.is_integer(),
             rank: variable.ty.rank(),
-        };
-        variables.map(describe).collect()
+            upper: declaration.upper.as_ref().and_then(|upper| bound(&upper.kind)),
+        });
+        described.collect()
     }
 
     /// The text with its includes in place.

@@ -72,7 +72,7 @@ pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
 }
 
 fn read_data(program: &Program, sources: DataSources, terminal: &Terminal) -> Result<Dataset> {
-    Dataset::read(sources, &program.declared()).inspect(|data| terminal.notes(&data.notes))
+    program.read_data(sources).inspect(|data| terminal.notes(&data.notes))
 }
 
 fn compile(program: Program, sources: DataSources, seed: u64, terminal: &Terminal) -> Result<Compiled> {
@@ -108,6 +108,12 @@ fn show_fit(fit: &Fit, terminal: &Terminal) -> Result<u8> {
     let hidden = fit.columns.iter().filter(|column| !table::is_statistic(column)).count() - shown.len();
     if hidden > 0 {
         text += &format!("... and {hidden} more: vinemc summary {folder}\n");
+    }
+    let finding = |key: &str| outcome.findings.get(key).and_then(Value::as_f64);
+    if let Some(evidence) = finding("log_evidence") {
+        let error = finding("log_evidence_error").unwrap_or(f64::NAN);
+        let [evidence, error] = [evidence, error].map(|value| rounding::to_spread(value, 10.0 * error));
+        text += &format!("log evidence {evidence}, with a standard error of {error}\n");
     }
     print(&(text + &summary::legend(&request.inputs.labels, 12)))?;
     let verdict = match (fit.is_trusted(), outcome.diagnostics.worst_rhat, outcome.diagnostics.least_ess) {
@@ -145,7 +151,7 @@ fn summarize(run: &Path, only: Option<&[String]>, format: Format) -> Result<u8> 
 
 fn check(model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
     let program = Program::read(model)?;
-    if sources == DataSources::default() && !program.declared().is_empty() {
+    if sources == DataSources::default() && !program.definition.data().is_empty() {
         return print(&format!("{} has no errors; add --data to check its data too.\n", model.display()))
             .map(|()| SUCCESS);
     }

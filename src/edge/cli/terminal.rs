@@ -9,8 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::edge::error::{Error, Result};
 use crate::inference::run::Progress;
 
-/// Quicker work shows no bar.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TICK: Duration = Duration::from_millis(200);
 
 /// Writes a line to standard error, where a failure has nowhere to be reported.
 pub fn say(message: &str) {
@@ -63,14 +62,14 @@ impl Terminal {
     }
 
     pub fn show_progress(&self, done: usize, total: usize, message: impl FnOnce() -> String) {
-        if self.quiet || self.started.elapsed() < PATIENCE || !std::io::stderr().is_terminal() {
+        if self.quiet || !std::io::stderr().is_terminal() {
             return;
         }
         let bar = self.bar.get_or_init(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {bar:24} {pos}/{len} {wide_msg}");
             let bar = ProgressBar::new(0).with_elapsed(self.started.elapsed()).with_finish(ProgressFinish::AndClear);
             bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-            bar.enable_steady_tick(PATIENCE);
+            bar.enable_steady_tick(TICK);
             bar
         });
         bar.set_length(total as u64);

@@ -2,8 +2,8 @@
 
 use jiter::{NumberAny, NumberInt};
 use rustc_hash::FxHashMap;
-use unicode_normalization::UnicodeNormalization;
 
+use super::labels::labelled;
 use crate::shared::data::Values;
 
 /// What a cell is, when it cannot be used.
@@ -118,34 +118,4 @@ fn resembles_number(text: &str) -> bool {
     let digits = text.trim_matches(|c: char| "+-\u{2212}()$€£¥% ".contains(c));
     digits.contains(char::is_numeric)
         && digits.chars().all(|c| c.is_numeric() || c.is_whitespace() || ".,'’".contains(c))
-}
-
-/// Codes follow the labels' sorted order, so that they do not depend on the order of the rows.
-fn labelled(mut codes: Vec<i64>, spellings: FxHashMap<String, i64>) -> Result<Values, Problem> {
-    let mut sorted: Vec<(String, i64)> =
-        spellings.into_iter().map(|(text, index)| (text.nfc().collect(), index)).collect();
-    sorted.sort_by_cached_key(|(label, _)| (likeness(label), label.clone()));
-    let mut labels: Vec<String> = Vec::new();
-    let mut code_of = vec![0; sorted.len()];
-    for (label, index) in sorted {
-        match labels.last() {
-            Some(last) if *last == label => {}
-            // Short labels, such as the genotypes AA and Aa, differ by case on purpose.
-            Some(last) if label.chars().count() > 2 && likeness(last) == likeness(&label) => {
-                return Err(format!(
-                    "has the labels {last:?} and {label:?}; spell them alike if they are one group, or rename one"
-                ));
-            }
-            _ => labels.push(label),
-        }
-        code_of[index as usize] = labels.len() as i64;
-    }
-    codes.iter_mut().for_each(|code| *code = code_of[*code as usize]);
-    Ok(Values::Labelled { codes, labels })
-}
-
-/// Equal for labels that are probably one label typed in two ways.
-fn likeness(label: &str) -> String {
-    let visible = label.trim_end_matches('.').nfkc().filter(|c| !c.is_whitespace() && !c.is_control());
-    visible.flat_map(char::to_lowercase).collect()
 }

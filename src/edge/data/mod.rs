@@ -3,17 +3,16 @@
 mod column;
 mod decimals;
 pub mod json;
+pub mod labels;
 mod table;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use self::table::Wanted;
+use crate::compiler::model::DataDeclaration;
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files;
 use crate::shared::data::{Data, Values, Variable};
-
-/// The labels of each text variable; code 1 stands for the first.
-pub type Labels = BTreeMap<String, Vec<String>>;
 
 /// Where a model's data come from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,16 +47,16 @@ impl Dataset {
     }
 
     /// Reads the variables that a model has `declared`.
-    pub fn read(sources: DataSources, declared: &[String]) -> Result<Self> {
+    pub fn read(sources: DataSources, declared: &[DataDeclaration]) -> Result<Self> {
         let settings = sources.set.iter().map(|text| setting(text, declared)).collect::<Result<Vec<_>>>()?;
         let is_set = |name: &str| settings.iter().any(|(set, _)| *set == name);
-        let mut wanted: Vec<&str> = declared.iter().map(String::as_str).filter(|name| !is_set(name)).collect();
+        let unset = declared.iter().filter(|declaration| !is_set(&declaration.name));
+        let mut wanted: Vec<_> = unset.map(|one| Wanted { name: &one.name, is_column: one.rank == 1 }).collect();
         for (_, setting) in &settings {
             if let Setting::Columns(columns) = setting {
-                for column in columns {
-                    if !wanted.contains(column) {
-                        wanted.push(column);
-                    }
+                for &name in columns {
+                    wanted.retain(|wanted| wanted.name != name);
+                    wanted.push(Wanted { name, is_column: true });
                 }
             }
         }
@@ -77,7 +76,7 @@ impl Dataset {
     }
 }
 
-fn read_file(path: &Path, wanted: &[&str], dataset: &mut Dataset) -> Result<Data> {
+fn read_file(path: &Path, wanted: &[Wanted], dataset: &mut Dataset) -> Result<Data> {
     let text = files::read_text(path)?;
     let origin = path.display().to_string();
     let start = text.trim_start();
@@ -108,11 +107,12 @@ fn merge(data: &mut Data, name: String, mut variable: Variable) {
     data.insert(name, variable);
 }
 
-fn setting<'a>(text: &'a str, declared: &[String]) -> Result<(&'a str, Setting<'a>)> {
+fn setting<'a>(text: &'a str, declared: &[DataDeclaration]) -> Result<(&'a str, Setting<'a>)> {
     let Some((name, value)) = text.split_once('=').map(|(name, value)| (name.trim(), value.trim())) else {
         return Err(Error::Usage(format!("--set takes NAME=VALUE, but was given {text:?}")));
     };
-    if !declared.iter().any(|known| known == name) {
+    let declared: Vec<&str> = declared.iter().map(|declaration| declaration.name.as_str()).collect();
+    if !declared.contains(&name) {
         fail!("--set {text}: the model's data block does not declare {name}; it declares: {}", declared.join(", "));
     }
     let origin = format!("--set {name}");
@@ -149,31 +149,6 @@ fn side_by_side(name: &str, columns: &[&str], data: &Data) -> Result<Variable> {
         }
     }
     Ok(Variable { shape: vec![rows, columns.len()], values: Values::Reals(cells), origin: format!("--set {name}") })
-}
-
-/// The labels of those variables in `data` that a model has `declared`.
-pub fn labels(data: &Data, declared: &[String]) -> Labels {
-    let of = |name: &String| match &data.get(name)?.values {
-        Values::Labelled { labels, .. } => Some((name.clone(), labels.clone())),
-        _ => None,
-    };
-    declared.iter().filter_map(of).collect()
-}
-
-/// Gives the labels in new data the codes that they had in a fit.
-pub fn relabel(data: &mut Data, fitted: &Labels) -> Result<()> {
-    for (name, known) in fitted {
-        let Some(Variable { values: Values::Labelled { codes, labels }, origin, .. }) = data.get_mut(name) else {
-            continue;
-        };
-        let code_of: BTreeMap<&String, i64> = known.iter().zip(1..).collect();
-        if let Some(unseen) = labels.iter().find(|label| !code_of.contains_key(label)) {
-            fail!("{origin}: {name} has the label {unseen:?}, which the fitted data did not have");
-        }
-        codes.iter_mut().for_each(|code| *code = code_of[&labels[*code as usize - 1]]);
-        labels.clone_from(known);
-    }
-    Ok(())
 }
 
 fn to_json(data: &Data) -> String {

@@ -16,7 +16,7 @@ const BATCH_CELLS: usize = 1 << 15;
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale"];
 
 /// Reads the columns named in `wanted`, and says in `notes` what it passed over.
-pub fn read(text: &str, origin: &str, wanted: &[&str], notes: &mut Vec<String>) -> Result<Data> {
+pub fn read(text: &str, origin: &str, wanted: &[Wanted], notes: &mut Vec<String>) -> Result<Data> {
     let header = Header::find(text, origin, wanted)?;
     if header.row > 0 {
         notes.push(format!("{origin}: skipped the text above the header on line {}", line_at(text, header.start)));
@@ -135,12 +135,21 @@ fn follows_empty_line(text: &str, start: usize) -> bool {
     ["\n\n", "\r\r", "\n\r\n"].iter().any(|ending| text_before(text, start).ends_with(ending))
 }
 
-/// Whether a column's heading stands for `name`, such as `Birth Weight` for `birth_weight`.
-fn is_spelling_of(heading: &str, name: &str) -> bool {
-    fn fold(text: &str) -> impl Iterator<Item = char> {
-        text.chars().map(|c| if matches!(c, ' ' | '.' | '-') { '_' } else { c }).flat_map(char::to_lowercase)
+/// A name to look for in the header.
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    /// Otherwise only its exact spelling counts, so that the size `T` does not take the column `t`.
+    pub is_column: bool,
+}
+
+impl Wanted<'_> {
+    /// Such as `Birth Weight` for `birth_weight`.
+    fn is_spelled(&self, heading: &str) -> bool {
+        fn fold(text: &str) -> impl Iterator<Item = char> {
+            text.chars().map(|c| if matches!(c, ' ' | '.' | '-') { '_' } else { c }).flat_map(char::to_lowercase)
+        }
+        heading == self.name || self.is_column && fold(heading).eq(fold(self.name))
     }
-    fold(heading).eq(fold(name))
 }
 
 struct Header {
@@ -152,7 +161,7 @@ struct Header {
 
 impl Header {
     /// The row near the top, and the delimiter, that yield the most wanted names.
-    fn find(text: &str, origin: &str, wanted: &[&str]) -> Result<Header> {
+    fn find(text: &str, origin: &str, wanted: &[Wanted]) -> Result<Header> {
         let mut best: Option<((usize, usize), Header)> = None;
         let top = &text[..text.floor_char_boundary(1 << 20)];
         for delimiter in DELIMITERS.into_iter().filter(|&byte| byte == b',' || top.contains(byte as char)) {
@@ -160,7 +169,7 @@ impl Header {
                 reader(top, delimiter).records().map_while(|row| row.ok()).take(PREAMBLE_ROWS).enumerate()
             {
                 let cells = || record.iter().map(tidy);
-                let matches = wanted.iter().filter(|name| cells().any(|cell| is_spelling_of(cell, name))).count();
+                let matches = wanted.iter().filter(|name| cells().any(|cell| name.is_spelled(cell))).count();
                 // A lone match among numbers is a label or a line of export details.
                 if row > 0 && (matches == 0 || matches == 1 && cells().any(|cell| cell.parse::<f64>().is_ok())) {
                     continue;
@@ -177,7 +186,7 @@ impl Header {
             Some((_, header)) => fail!(
                 "no column of {origin} is named in the model's data block, which declares {}; the first row is {:?}. \
                  Rename the columns, or use --set NAME=COLUMN",
-                if wanted.is_empty() { "nothing".into() } else { wanted.join(", ") },
+                if wanted.is_empty() { "nothing".into() } else { wanted.iter().map(|one| one.name).collect::<Vec<_>>().join(", ") },
                 &header.names[..header.names.len().min(12)],
             ),
             None => fail!("{origin} is empty"),
@@ -185,13 +194,13 @@ impl Header {
     }
 
     /// An exact heading wins over other spellings, and a heading serves the name that it spells exactly.
-    fn fields<'a>(&self, origin: &str, wanted: &[&'a str]) -> Result<Vec<Field<'a>>> {
+    fn fields<'a>(&self, origin: &str, wanted: &[Wanted<'a>]) -> Result<Vec<Field<'a>>> {
         let mut fields = Vec::new();
-        for &name in wanted {
+        for one @ &Wanted { name, .. } in wanted {
             let is_exact = self.names.iter().any(|heading| heading == name);
             let serves = |heading: &str| match is_exact {
                 true => heading == name,
-                false => is_spelling_of(heading, name) && !wanted.contains(&heading),
+                false => one.is_spelled(heading) && !wanted.iter().any(|other| other.is_column && other.name == heading),
             };
             let mut found = (0..self.names.len()).filter(|&index| serves(&self.names[index]));
             match (found.next(), found.next()) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::output::Layout;
 use crate::compiler::model::{Definition, Model};
-use crate::edge::data::{self, DataSources, Dataset};
+use crate::edge::data::{DataSources, Dataset, labels};
 use crate::edge::error::{Result, fail};
 use crate::edge::files::{self, Durability};
 use crate::edge::folder::record::{Asked, DataFile, FORMAT, Inputs, Kind, ModelText, Request, VERSION};
@@ -64,9 +64,8 @@ impl Program {
         Ok(Program { path: model.path.clone(), ..Self::parse(&model.name, &model.text)? })
     }
 
-    /// The names in the data block.
-    pub fn declared(&self) -> Vec<String> {
-        self.definition.data().into_iter().map(|declaration| declaration.name).collect()
+    pub fn read_data(&self, sources: DataSources) -> Result<Dataset> {
+        Dataset::read(sources, &self.definition.data())
     }
 
     pub fn compile(self, data: Dataset, seed: u64) -> Result<Compiled> {
@@ -80,12 +79,12 @@ impl Program {
 
     fn bind(
         self,
-        data: Dataset,
+        mut data: Dataset,
         seed: u64,
         new: fn(Definition, Data, u64) -> std::result::Result<Model, Fault>,
     ) -> Result<Compiled> {
         let file = |(name, fingerprint): (&PathBuf, String)| DataFile {
-            name: name.clone(),
+            name: name.display().to_string().into(),
             path: absolute(name),
             fingerprint,
         };
@@ -95,7 +94,7 @@ impl Program {
             fingerprint: files::fingerprint(json),
         };
         let inputs = Inputs {
-            labels: data::labels(&data.values, &self.declared()),
+            labels: labels::unify(&mut data.values, &self.definition.data())?,
             data: data.sources.files.iter().zip(data.fingerprints).map(file).chain(data.json.iter().map(own)).collect(),
             set: data.sources.set,
             model: ModelText { name: self.name, path: self.path, seed, text: self.definition.text().to_owned() },
@@ -114,7 +113,7 @@ impl Program {
     /// The data of the run in `folder`. Refuses files that have changed since.
     pub fn recorded_data(&self, inputs: &Inputs, folder: &Path) -> Result<Dataset> {
         let files = inputs.data.iter().map(|file| locate(file, folder)).collect::<Result<_>>()?;
-        let mut data = Dataset::read(DataSources { files, set: inputs.set.clone() }, &self.declared())?;
+        let mut data = self.read_data(DataSources { files, set: inputs.set.clone() })?;
         for ((file, path), found) in inputs.data.iter().zip(&data.sources.files).zip(&data.fingerprints) {
             if *found != file.fingerprint {
                 fail!(
@@ -124,7 +123,7 @@ impl Program {
                 );
             }
         }
-        data::relabel(&mut data.values, &inputs.labels)?;
+        labels::relabel(&mut data.values, &inputs.labels)?;
         Ok(data)
     }
 }
@@ -151,8 +150,9 @@ impl Compiled {
     }
 }
 
+/// As JSON can hold it.
 fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+    std::path::absolute(path).as_deref().unwrap_or(path).display().to_string().into()
 }
 
 /// Looks in the run folder, then where the file was, then under the name as typed, for a project that has moved.

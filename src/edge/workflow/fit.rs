@@ -7,7 +7,9 @@ use super::compile::{Compiled, Program};
 use crate::edge::data::Dataset;
 use crate::edge::error::{Result, fail};
 use crate::edge::folder::record::{Complaint, Kind, Record, Status};
-use crate::edge::folder::{self, chains};
+use crate::edge::files::Durability;
+use crate::edge::folder::chains::{self, ChainFile};
+use crate::edge::folder::{self, Destination};
 use crate::edge::table::{self, Table};
 use crate::inference::diagnostics::Summary;
 use crate::shared::data::Data;
@@ -32,6 +34,20 @@ impl Fit {
         }
         let columns = chains::read_columns(path)?;
         Ok(Fit { record, columns, folder: Some(path.to_owned()), memory: Table::default(), summaries: Vec::new() })
+    }
+
+    /// Writes a fit of `compiled` to a run folder, as if it had been sampled there.
+    pub fn save(&self, compiled: &Compiled, destination: &Destination) -> Result<Fit> {
+        let (Record { request, outcome }, table) = (&self.record, self.read(&self.columns)?);
+        let folder = compiled.create_folder(destination, request)?;
+        for (chain, rows) in table.chains.iter().enumerate() {
+            let mut file = ChainFile::open(folder.path(), chain, 0)?;
+            file.start(request, &outcome.sampler, &self.columns)?;
+            rows.chunks(table.width()).try_for_each(|row| file.push(row))?;
+            file.close(request, &outcome.sampler, table.draws())?;
+        }
+        folder.write_record(&self.record, Durability::Cached)?;
+        Fit::open(folder.path())
     }
 
     /// The folder's name, for messages.

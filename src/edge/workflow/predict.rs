@@ -11,7 +11,7 @@ use super::initial::{ParameterDraws, as_data};
 use super::output::{Layout, Writer, draw_rng};
 use super::summary::screenful;
 use crate::compiler::model::{Model, Outputs, Section, Variable};
-use crate::edge::data::{self, DataSources, Dataset};
+use crate::edge::data::{self, DataSources, Dataset, labels};
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::Durability;
 use crate::edge::folder::record::{Asked, Diagnostics, Inputs, Kind, Outcome, Record, Request, Status, Timings};
@@ -29,12 +29,12 @@ pub fn model_for(fit: &Fit, new: DataSources) -> Result<(Compiled, Vec<String>)>
     if new == DataSources::default() {
         return Ok((program.compile(fitted, inputs.model.seed)?, Vec::new()));
     }
-    with_new_data(inputs, fitted.values, Dataset::read(new, &program.declared())?)
+    with_new_data(inputs, fitted.values, program.read_data(new)?)
 }
 
 /// What the `new` data lack comes from the `fitted` data, unless it has the old sizes.
 pub fn with_new_data(inputs: &Inputs, mut fitted: Data, mut new: Dataset) -> Result<(Compiled, Vec<String>)> {
-    data::relabel(&mut new.values, &inputs.labels)?;
+    labels::relabel(&mut new.values, &inputs.labels)?;
     let sizes = |variable: &Given| match (&variable.values, &variable.shape[..]) {
         (Values::Ints(size), []) => vec![size[0] as usize],
         _ => variable.shape.clone(),
@@ -44,7 +44,8 @@ pub fn with_new_data(inputs: &Inputs, mut fitted: Data, mut new: Dataset) -> Res
     let outdated: Vec<usize> = pairs.flatten().filter(|(old, new)| old != new).map(|(old, _)| old).collect();
     let compile = |kept: &Data| {
         let program = Program::recorded(&inputs.model)?;
-        let (mut merged, mut names) = (new.clone(), program.declared());
+        let mut merged = new.clone();
+        let mut names: Vec<String> = program.definition.data().into_iter().map(|declared| declared.name).collect();
         names.retain(|name| kept.contains_key(name));
         merged.values.extend(kept.clone());
         let mut notes = new.notes.clone();

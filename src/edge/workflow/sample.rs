@@ -74,7 +74,7 @@ pub fn sample(
         shown
     });
     let writer = Writer::new(&request, &layout, folder.as_ref().map(RunFolder::path), remembered);
-    Session { request: &request, writer, folder, state, has_checkpoint: false }.finish(&compiled.model, observer)
+    Session { request: &request, writer, folder, state, has_checkpoint: false, is_resumed: false }.finish(&compiled.model, observer)
 }
 
 /// Continues a run to the draws that an unbroken one would have made, or on to exactly `draws` a chain.
@@ -109,7 +109,7 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
         state.run.extend(draws).map_err(Error::Failed)?;
     }
     let writer = Writer::new(&request, &layout, Some(path), Some(Vec::new()));
-    let mut session = Session { request: &request, writer, folder: Some(folder), state, has_checkpoint };
+    let mut session = Session { request: &request, writer, folder: Some(folder), state, has_checkpoint, is_resumed: true };
     session.writer.extent = session.state.extent.clone();
     session.write_record(session.unfinished(Status::Running))?;
     if draws.is_some() {
@@ -177,6 +177,7 @@ struct Session<'a> {
     folder: Option<RunFolder>,
     state: State,
     has_checkpoint: bool,
+    is_resumed: bool,
 }
 
 impl Session<'_> {
@@ -202,6 +203,7 @@ impl Session<'_> {
         let target = Target::new(model);
         let mut due = Instant::now() + CHECKPOINT_INTERVAL;
         loop {
+            observer(self.state.run.progress());
             let started = Instant::now();
             let stage = self.state.run.advance(&target)?;
             let sampled = Instant::now();
@@ -222,7 +224,6 @@ impl Session<'_> {
             if let Some(report) = stage.report {
                 return Ok(report);
             }
-            observer(progress);
             if written >= due {
                 self.checkpoint()?;
                 due = Instant::now() + CHECKPOINT_INTERVAL.max(written.elapsed() * CHECKPOINT_RARITY);
@@ -261,7 +262,8 @@ impl Session<'_> {
     /// Leaves the folder valid as far as the disk allows, and says how to go on.
     fn abandon(mut self, error: Error) -> Error {
         let Some(path) = self.folder.as_ref().map(|folder| folder.path().display().to_string()) else { return error };
-        if matches!(error, Error::Failed(_)) && self.writer.extent.draws == 0 && !self.has_checkpoint {
+        if matches!(error, Error::Failed(_)) && self.writer.extent.draws == 0 && !self.is_resumed {
+            // The model is at fault and there is nothing to keep, so free the folder for the next try.
             self.folder.into_iter().for_each(RunFolder::remove);
             return error;
         }

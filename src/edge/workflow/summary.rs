@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::fit::Fit;
-use crate::edge::data::Labels;
+use crate::edge::data::labels::Labels;
 use crate::edge::error::Result;
 use crate::edge::folder::record::{Kind, Request, SavedVariable};
 use crate::edge::table;
