@@ -2,6 +2,7 @@
 //!
 //! Parallel work goes to the caller's rayon pool, and no result depends on the pool's size.
 
+mod columns;
 pub mod diagnostics;
 pub mod gaussian;
 pub mod optimize;

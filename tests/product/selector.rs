@@ -174,7 +174,7 @@ fn unknown_samplers_and_settings_list_the_valid_ones() {
     assert!(error("gibbs").contains("nuts"));
     assert_eq!(
         error("nuts(depth=3)"),
-        "nuts has no setting `depth`; its settings are acceptance, max_depth, halvings, stages, shortcuts, thin"
+        "nuts has no setting `depth`; its settings are acceptance, max_depth, halvings, stages, shortcuts, warp, thin"
     );
     assert_eq!(error("nuts(max_depth=2.5)"), "nuts: `max_depth` must be a whole number from 1 to 15, but is `2.5`");
     assert!(parse_request("nuts(max_depth").is_err());
@@ -187,4 +187,14 @@ fn the_maximum_is_exact_to_many_digits() {
     assert!(
         maximum.laplace.unwrap().deviations().iter().all(|deviation| (deviation - 3f64.sqrt().recip()).abs() < 1e-3)
     );
+}
+
+#[test]
+fn nuts_straightens_a_funnel_in_many_dimensions_and_stays_exact() {
+    let outcome = default_run(&funnel(100, 1.0), "nuts");
+    assert_eq!(outcome.report.description.findings["scale_hubs"], 1);
+    assert!(outcome.report.evaluations.gradients < 1_000_000, "{:?}", outcome.report.evaluations);
+    outcome.expect(|x| x[0], 0.0);
+    outcome.expect(|x| x[0] * x[0], 1.0);
+    outcome.expect(|x| x[1..].iter().map(|y| y * y).sum::<f64>() * (-x[0]).exp(), 99.0);
 }

@@ -27,6 +27,7 @@ pub struct Landscape {
     pub modes: Vec<(Mode, usize)>,
     /// The highest log density that a climb reached without finding a smooth peak.
     pub stray: Option<f64>,
+    strays: usize,
     work: f64,
 }
 
@@ -34,7 +35,8 @@ pub struct Landscape {
 enum End {
     Rejected,
     Known(usize),
-    New(Climber),
+    /// With whether it reached a top, rather than its limit of work.
+    New(Climber, bool),
 }
 
 impl Landscape {
@@ -46,7 +48,8 @@ impl Landscape {
             let next = if starts == 0 { 2 } else { (2 * starts).max(LEAST_STARTS) };
             let climb = |index| landscape.climb(&mut target.probe(), options, index);
             let mut ends: Vec<_> = (starts..next).into_par_iter().map(climb).collect::<Result<_, _>>()?;
-            let height = |end: &End| if let End::New(climber) = end { climber.position.value } else { f64::INFINITY };
+            let height =
+                |end: &End| if let End::New(climber, _) = end { climber.position.value } else { f64::INFINITY };
             ends.sort_by(|a, b| height(&b.0).total_cmp(&height(&a.0)));
             let mut probe = target.probe();
             for (end, gradients) in ends {
@@ -72,7 +75,9 @@ impl Landscape {
 
     fn wants_more(&self, starts: usize) -> bool {
         let is_multimodal = self.real_modes().count() > 1;
-        starts < LEAST_STARTS
+        // A density that rises without end goes to NUTS whatever else is found.
+        let is_unbounded = self.modes.is_empty() && self.strays >= 2;
+        (starts < LEAST_STARTS && !is_unbounded)
             || (starts < 4 * LEAST_STARTS && is_multimodal)
             || (starts < MOST_STARTS && self.may_hide_modes() && self.work < 1000.0 * SEARCH_COST)
             || (starts < MOST_STARTS && !self.modes.is_empty() && 2.0 * self.work < SEARCH_COST)
@@ -98,10 +103,10 @@ impl Landscape {
                 return Ok((End::Known(known), gradients));
             }
             if !goes_on {
-                break;
+                return Ok((End::New(climber, true), gradients));
             }
         }
-        Ok((End::New(climber), gradients))
+        Ok((End::New(climber, false), gradients))
     }
 
     fn start(&self, probe: &mut Probe, options: &Options, index: usize) -> Result<Option<Position>, Fault> {
@@ -129,7 +134,12 @@ impl Landscape {
                 self.modes[known].1 += 1;
                 return Ok(());
             }
-            End::New(climber) => climber,
+            // After one climb that led nowhere, more of its kind are not worth finishing.
+            End::New(_, false) if self.strays > 0 => {
+                self.strays += 1;
+                return Ok(());
+            }
+            End::New(climber, _) => climber,
         };
         let mut scratch = position.point.clone();
         if let Some(known) = self.holder(&position, &mut scratch) {
@@ -148,7 +158,10 @@ impl Landscape {
         match (laplace::fit(&mut position, &variances, &mut objective)?, self.holder(&position, &mut scratch)) {
             (_, Some(known)) => self.modes[known].1 += 1,
             (Some(mode), None) => self.modes.push((mode, 1)),
-            (None, None) => self.stray = Some(self.stray.map_or(position.value, |stray| stray.max(position.value))),
+            (None, None) => {
+                self.stray = Some(self.stray.map_or(position.value, |stray| stray.max(position.value)));
+                self.strays += 1;
+            }
         }
         Ok(())
     }

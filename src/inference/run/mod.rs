@@ -89,6 +89,7 @@ struct Attempt {
     budget: Option<f64>,
     /// Verdicts in a row that found the chains in different places.
     times_apart: usize,
+    restarts: usize,
 }
 
 /// What to do once the planned draws have been judged.
@@ -195,10 +196,21 @@ fn first_plan(options: &Options) -> usize {
 impl Attempt {
     fn new(choice: Choice, options: &Options) -> Self {
         let (kept, planned_draws) = (vec![Vec::new(); options.chains], first_plan(options));
-        Self { choice, is_warm: false, kept, draws: 0, planned_draws, spent: 0.0, budget: None, times_apart: 0 }
+        Self {
+            choice,
+            is_warm: false,
+            kept,
+            draws: 0,
+            planned_draws,
+            spent: 0.0,
+            budget: None,
+            times_apart: 0,
+            restarts: 0,
+        }
     }
 
     fn start_over(&mut self, options: &Options) {
+        self.restarts += 1;
         self.kept.iter_mut().for_each(Vec::clear);
         (self.is_warm, self.draws, self.planned_draws) = (false, 0, first_plan(options));
     }
@@ -233,6 +245,9 @@ impl Attempt {
     }
 
     fn judge(&mut self, target: &Target, parameters: &[Summary], options: &Options, story: &mut Story) -> Next {
+        if !self.choice.unheld.is_empty() {
+            return Next::Finish(vec![verdict::unheld(self.choice.unheld.clone())]);
+        }
         let budget = *self.budget.get_or_insert(BUDGET.clamp(2.0 * self.spent, BUDGET_MULTIPLE * self.spent));
         let (names, modes) = (&target.facts().parameter_names, self.choice.modes);
         let problem = if target.dimension() > 0 {
@@ -263,8 +278,14 @@ impl Attempt {
         let growth = (1.3 * (LEAST_ESS / ess).max((rhat - 1.0) / (RHAT_LIMIT - 1.0))).max(1.3);
         let needed = (growth * self.draws as f64).ceil();
         let affordable = (budget - self.spent) / (options.chains as f64 * sampler.draw_cost(target));
-        let thinning = (needed.min(affordable) / DEFAULT_DRAWS as f64).min(8.0) as usize;
-        if needed > MOST_DRAWS as f64 && thinning * DEFAULT_DRAWS >= 2 * self.draws && sampler.thin_more(thinning) {
+        // The first failure may have been one unlucky excursion, which says little about the length needed.
+        let most_thinning = if self.restarts == 0 { 3.0 } else { 8.0 };
+        let thinning = (needed.min(affordable) / DEFAULT_DRAWS as f64).min(most_thinning) as usize;
+        if needed > MOST_DRAWS as f64
+            && affordable >= 2.0 * self.draws as f64
+            && thinning >= 2
+            && sampler.thin_more(thinning)
+        {
             story.push(format!("Started over with {thinning} times the thinning, because {}.", problem.finding));
             return Next::StartOver;
         }

@@ -102,6 +102,11 @@ impl Evidence<'_> {
     }
 }
 
+pub fn unheld(parameters: Vec<String>) -> Problem {
+    let finding = "the density does not fall, however far some parameters move".into();
+    Problem { finding, parameters, cause: IMPROPER[0].into(), advice: IMPROPER[1].into() }
+}
+
 pub fn is_too_short(problem: &Problem) -> bool {
     problem.cause == SHORT[0]
 }

@@ -1,5 +1,7 @@
 //! Chooses the sampler: from what the user and the model say, and otherwise from the modes and a pilot.
 
+mod unheld;
+
 use serde::{Deserialize, Serialize};
 
 use crate::inference::optimize::Start;
@@ -26,11 +28,20 @@ pub struct Choice {
     pub fallbacks: Vec<String>,
     /// How many modes of real mass are known.
     pub modes: usize,
+    /// Parameters that are known to have an improper posterior.
+    pub unheld: Vec<String>,
 }
 
 impl Choice {
     fn new(name: &str, reason: impl Into<String>, backend: impl Into<Backend>) -> Self {
-        Self { name: name.into(), reason: reason.into(), backend: backend.into(), fallbacks: Vec::new(), modes: 0 }
+        Self {
+            name: name.into(),
+            reason: reason.into(),
+            backend: backend.into(),
+            fallbacks: Vec::new(),
+            modes: 0,
+            unheld: Vec::new(),
+        }
     }
 
     fn build(plan: Plan, target: &Target, options: &Options, story: &mut Story) -> Result<Self, Fault> {
@@ -111,6 +122,11 @@ pub fn choose(target: &Target, options: &Options, story: &mut Story) -> Result<C
 /// `cimh` where a pilot shows that it is safe, and `nuts` elsewhere.
 fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choice, Fault> {
     let start = Start::find(target, options)?;
+    let unheld = unheld::find(target, options)?;
+    if !unheld.is_empty() {
+        let sampler = Nuts::new(NutsSettings::brief(), &start, target, options)?;
+        return Ok(Choice { unheld, ..Choice::new("nuts", "the posterior is improper, so the run is brief", sampler) });
+    }
     let modes = start.heavy_modes().len();
     if start.modes.len() > 1 {
         story.push(format!("Found {} modes, {modes} of them with real mass.", start.modes.len()));

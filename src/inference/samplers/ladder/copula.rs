@@ -6,7 +6,8 @@ use rand_distr::Exp1;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::margin::{Margin, column, times};
+use super::margin::Margin;
+use crate::inference::columns::{column, times};
 use crate::inference::gaussian::{Gaussian, LOG_ROOT_TAU, fill_normal};
 use crate::inference::optimize::Mode;
 use crate::inference::samplers::independence::Proposal;

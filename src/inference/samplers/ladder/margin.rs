@@ -1,9 +1,10 @@
 //! One coordinate's sinh-arcsinh distribution (Jones and Pewsey 2009), whose location and scale may follow
 //! coordinates that are drawn before it. Everything works on whole columns, so that SIMD kernels do the work.
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
+use crate::inference::columns::{column, kernel, solve_weighted, times};
 use crate::shared::math::simd::{self, axpy, dot};
 
 /// Past this many standard deviations, a coordinate has no further effect on another's scale or bend.
@@ -41,10 +42,6 @@ impl Term {
     }
 }
 
-pub fn column(columns: &DMatrix<f64>, index: usize) -> &[f64] {
-    &columns.as_slice()[index * columns.nrows()..][..columns.nrows()]
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Margin {
     pub coordinate: usize,
@@ -61,13 +58,6 @@ pub struct Scored {
     /// Less the location, over the scale.
     standard: Vec<f64>,
     arcsinh: Vec<f64>,
-}
-
-fn kernel(function: fn(&[f64], &mut [f64]), input: impl Iterator<Item = f64>) -> Vec<f64> {
-    let input: Vec<f64> = input.collect();
-    let mut output = vec![0.0; input.len()];
-    function(&input, &mut output);
-    output
 }
 
 fn cosh_of_arcsinh(value: f64) -> f64 {
@@ -209,21 +199,10 @@ impl Margin {
         for term in &self.terms {
             scores.push(times(term.feature(columns), &scores[usize::from(term.effect == Effect::Stretch)]));
         }
-        let mut information = DMatrix::identity(scores.len(), scores.len()) * 0.01;
-        for (row, score) in scores.iter().enumerate() {
-            let weighted = times(score.clone(), weights);
-            (0..=row).for_each(|other| information[(row, other)] += dot(&weighted, &scores[other]));
-        }
-        let slope = DVector::from_iterator(scores.len(), scores.iter().map(|score| dot(score, weights)));
-        let step = information.cholesky()?.solve(&slope);
+        let step = solve_weighted(&scores, weights, weights)?;
         axpy(1.0, step.as_slice(), &mut self.parameters);
         // Tails much lighter than a normal's would leave the heavy component too little to work with.
         self.parameters[3] = self.parameters[3].clamp(-1.2, 0.7);
-        Some(0.5 * step.dot(&slope))
+        Some(step.iter().zip(&scores).map(|(step, score)| 0.5 * step * dot(score, weights)).sum())
     }
-}
-
-pub fn times(mut values: Vec<f64>, factors: &[f64]) -> Vec<f64> {
-    values.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
-    values
 }

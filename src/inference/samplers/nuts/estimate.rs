@@ -15,8 +15,8 @@ const CHEAP_DIMENSIONS: usize = 64;
 
 /// Centred draws and gradients, one in each column, scaled so that each coordinate varies equally in both.
 pub struct Sample {
-    points: DMatrix<f64>,
-    gradients: DMatrix<f64>,
+    pub points: DMatrix<f64>,
+    pub gradients: DMatrix<f64>,
     pub scales: Vec<f64>,
 }
 

@@ -3,6 +3,7 @@
 use pulp::Arch;
 
 use super::metric::Metric;
+use super::warp::Placed;
 use crate::inference::gaussian::fill_normal;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
@@ -10,9 +11,9 @@ use crate::shared::density::{Fault, Rng};
 const LANES: usize = 8;
 type Padded = Vec<[f64; LANES]>;
 
-/// The outer kick and drift of Blanes, Casas and Sanz-Serna's (2014) integrator, as shares of a step.
-const OUTER_KICK: f64 = 0.118_880_109_665_48;
-const OUTER_DRIFT: f64 = 0.296_195_042_611_26;
+/// The first and last kick of Blanes, Casas and Sanz-Serna's (2014) two-stage integrator, as a share of a step. For
+/// the same number of gradients it keeps the energy of a nearly normal posterior far better than leapfrog steps do.
+const OUTER_KICK: f64 = 0.211_781;
 
 /// A point of a trajectory. Its vectors are in the metric's white coordinates.
 #[derive(Clone, Default)]
@@ -44,6 +45,7 @@ pub struct Integrator<'m> {
     gradient: Padded,
     scratch: Vec<f64>,
     midway: State,
+    placed: Placed,
 }
 
 fn padded(values: &[f64]) -> Padded {
@@ -79,6 +81,7 @@ impl<'m> Integrator<'m> {
             gradient: padded(&zeros),
             scratch: zeros,
             midway: State::default(),
+            placed: Placed::new(origin.len()),
         }
     }
 
@@ -86,9 +89,15 @@ impl<'m> Integrator<'m> {
         &self.origin.as_flattened()[..self.dimension]
     }
 
-    /// The gradient that was evaluated last.
-    pub fn gradient(&self) -> &[f64] {
-        &self.gradient.as_flattened()[..self.dimension]
+    /// The origin as written, with the log of the warp's Jacobian there.
+    pub fn written_origin(&mut self) -> (&[f64], f64) {
+        self.metric.written(&self.origin.as_flattened()[..self.dimension], &mut self.placed)
+    }
+
+    /// The point at which `state` is, as written.
+    pub fn written(&mut self, state: &State) -> &[f64] {
+        self.place(state);
+        self.metric.written(&self.point.as_flattened()[..self.dimension], &mut self.placed).0
     }
 
     /// The state at rest at the origin.
@@ -109,8 +118,7 @@ impl<'m> Integrator<'m> {
         state.offset.fill([0.0; LANES]);
     }
 
-    /// The point at which `state` is.
-    pub fn place(&mut self, state: &State) -> &[f64] {
+    fn place(&mut self, state: &State) {
         for (((point, origin), scales), offset) in
             self.point.iter_mut().zip(&self.origin).zip(&self.scales).zip(&state.offset)
         {
@@ -118,7 +126,6 @@ impl<'m> Integrator<'m> {
         }
         let point = &mut self.point.as_flattened_mut()[..self.dimension];
         self.metric.correct_point(&state.offset.as_flattened()[..self.dimension], point, &mut self.scratch);
-        point
     }
 
     pub fn refresh_momentum(&self, state: &mut State, rng: &mut Rng) {
@@ -127,7 +134,7 @@ impl<'m> Integrator<'m> {
         state.energy = 0.5 * total(squares) - state.log_density;
     }
 
-    /// A step of one or three stages, each of which takes a gradient. A negative `size` steps back in time.
+    /// A step of one or two stages, each of which takes a gradient. A negative `size` steps back in time.
     #[inline]
     pub fn step(
         &mut self,
@@ -140,21 +147,12 @@ impl<'m> Integrator<'m> {
         if stages == 1 {
             return self.stage(probe, from, to, [0.5 * size, size, 0.5 * size]);
         }
-        if stages == 2 {
-            let mut midway = std::mem::take(&mut self.midway);
-            self.stage(probe, from, &mut midway, [0.211781 * size, 0.5 * size, 0.0])?;
-            self.stage(probe, &midway, to, [(1.0 - 2.0 * 0.211781) * size, 0.5 * size, 0.211781 * size])?;
-            self.midway = midway;
-            return Ok(());
-        }
-        let (outer, inner, drift) = (OUTER_KICK * size, (0.5 - OUTER_KICK) * size, OUTER_DRIFT * size);
-        self.stage(probe, from, to, [outer, drift, 0.0])?;
-        for times in [[inner, size - 2.0 * drift, 0.0], [inner, drift, outer]] {
-            if to.energy.is_finite() {
-                let mut next = std::mem::take(&mut self.midway);
-                self.stage(probe, to, &mut next, times)?;
-                self.midway = std::mem::replace(to, next);
-            }
+        let outer = OUTER_KICK * size;
+        self.stage(probe, from, to, [outer, 0.5 * size, 0.0])?;
+        if to.energy.is_finite() {
+            let mut end = std::mem::take(&mut self.midway);
+            self.stage(probe, to, &mut end, [size - 2.0 * outer, 0.5 * size, outer])?;
+            self.midway = std::mem::replace(to, end);
         }
         Ok(())
     }
@@ -186,10 +184,14 @@ impl<'m> Integrator<'m> {
     /// Finds the force at `self.point`, and lets it act for `time`.
     #[inline]
     fn evaluate(&mut self, probe: &mut Probe, state: &mut State, time: f64) -> Result<(), Fault> {
-        let Self { arch, metric, dimension, scales, point, gradient, scratch, .. } = self;
+        let Self { arch, metric, dimension, scales, point, gradient, scratch, placed, .. } = self;
         let dimension = *dimension;
-        state.log_density =
-            probe.gradient(&point.as_flattened()[..dimension], &mut gradient.as_flattened_mut()[..dimension])?;
+        let (point, slopes) = (&point.as_flattened()[..dimension], &mut gradient.as_flattened_mut()[..dimension]);
+        let (written, log_jacobian) = metric.written(point, placed);
+        state.log_density = probe.gradient(written, slopes)? + log_jacobian;
+        if let Some(warp) = &metric.warp {
+            warp.pull_back(point, placed, slopes);
+        }
         let squares = arch.dispatch(
             #[inline(always)]
             || {

@@ -3,6 +3,7 @@
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
+use super::warp::{Placed, Warp};
 use crate::shared::math::simd::{Strided, Update, product, transposed_matrix_vector, transposed_product};
 
 /// A move `white` changes the point by `scales * white + correction * white`.
@@ -10,6 +11,8 @@ use crate::shared::math::simd::{Strided, Update, product, transposed_matrix_vect
 pub struct Metric {
     pub scales: Vec<f64>,
     pub correction: Correction,
+    /// If there is one, the points are in its coordinates.
+    pub warp: Option<Warp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,11 +28,11 @@ pub enum Correction {
 
 impl Metric {
     pub fn diagonal(scales: Vec<f64>) -> Self {
-        Self { scales, correction: Correction::None }
+        Self { scales, correction: Correction::None, warp: None }
     }
 
     pub fn dense(factor: DMatrix<f64>) -> Self {
-        Self { scales: vec![0.0; factor.nrows()], correction: Correction::Dense(factor) }
+        Self { scales: vec![0.0; factor.nrows()], correction: Correction::Dense(factor), warp: None }
     }
 
     pub fn name(&self) -> String {
@@ -42,11 +45,28 @@ impl Metric {
 
     /// Rough nanoseconds that it adds to a leapfrog step.
     pub fn cost(&self) -> f64 {
-        match &self.correction {
-            Correction::None => 0.0,
-            Correction::LowRank { directions, .. } => products_cost(4, directions.len()),
-            Correction::Dense(factor) => products_cost(2, factor.len()),
+        self.warp.as_ref().map_or(0.0, Warp::cost)
+            + match &self.correction {
+                Correction::None => 0.0,
+                Correction::LowRank { directions, .. } => products_cost(4, directions.len()),
+                Correction::Dense(factor) => products_cost(2, factor.len()),
+            }
+    }
+
+    /// A point as written, in the coordinates that this metric is for.
+    pub fn warped(&self, written: &[f64]) -> Vec<f64> {
+        let mut point = written.to_vec();
+        if let Some(warp) = &self.warp {
+            warp.unplace(&mut point, &mut Placed::new(written.len()));
         }
+        point
+    }
+
+    /// The inverse of `warped`, with the log of its Jacobian.
+    pub fn written<'a>(&self, point: &'a [f64], placed: &'a mut Placed) -> (&'a [f64], f64) {
+        let Some(warp) = &self.warp else { return (point, 0.0) };
+        warp.place(point, placed);
+        (&placed.point, placed.log_jacobian)
     }
 
     /// Adds the correction's share of the point.

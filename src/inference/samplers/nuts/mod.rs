@@ -7,6 +7,8 @@ mod metric;
 mod shortcut;
 mod trajectory;
 mod warmup;
+mod warp;
+mod warp_fit;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -35,14 +37,22 @@ pub struct NutsSettings {
     acceptance: f64,
     max_depth: u32,
     halvings: u32,
-    stages: Option<u32>,
+    stages: u32,
     shortcuts: bool,
+    warp: bool,
     thin: Option<usize>,
 }
 
 impl Default for NutsSettings {
     fn default() -> Self {
-        Self { acceptance: 0.8, max_depth: 10, halvings: 8, stages: None, shortcuts: true, thin: None }
+        Self { acceptance: 0.85, max_depth: 9, halvings: 8, stages: 2, shortcuts: true, warp: true, thin: None }
+    }
+}
+
+impl NutsSettings {
+    /// For a posterior that is known to be improper, on which a trajectory would never turn.
+    pub fn brief() -> Self {
+        Self { max_depth: 3, thin: Some(1), ..Self::default() }
     }
 }
 
@@ -52,8 +62,9 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         acceptance: settings.number("acceptance", 0.3..=0.999)?.unwrap_or(default.acceptance),
         max_depth: settings.number("max_depth", 1..=15)?.unwrap_or(default.max_depth),
         halvings: settings.number("halvings", 0..=12)?.unwrap_or(default.halvings),
-        stages: settings.choice("stages", &[("1", 1), ("2", 2), ("3", 3)])?,
+        stages: settings.number("stages", 1..=2)?.unwrap_or(default.stages),
         shortcuts: settings.flag("shortcuts")?.unwrap_or(default.shortcuts),
+        warp: settings.flag("warp")?.unwrap_or(default.warp),
         thin: settings.number("thin", 1..=1_000_000)?,
     };
     Ok(Box::new(move |target, options, _| {
@@ -91,7 +102,6 @@ pub struct Nuts {
     acceptance: f64,
     /// The mean number of gradients in a transition.
     gradients: f64,
-    stages: u32,
     shortcut: Option<Shortcut>,
     thin: usize,
     warmup: Option<Warmup>,
@@ -115,7 +125,7 @@ impl Nuts {
             scales: start.deviations(),
             acceptance: settings.acceptance,
             gradients: 15.0,
-            stages: settings.stages.unwrap_or(2),
+
             shortcut: None,
             thin: settings.thin.unwrap_or(1),
             warmup: (options.warmup != Some(0)).then(|| Warmup::new(options.chains, options.warmup)),
@@ -126,7 +136,7 @@ impl Nuts {
     fn limits(&self) -> Limits {
         Limits {
             step_size: self.chains[0].step_size,
-            stages: self.stages,
+            stages: self.settings.stages,
             depth: self.settings.max_depth,
             halvings: self.settings.halvings,
         }
@@ -176,6 +186,7 @@ impl Sampler for Nuts {
 
     fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
         let (limits, thin, metric, shortcut) = (self.limits(), self.thin, &self.metric, self.shortcut);
+
         let draw = |chain: &mut Chain| {
             let (mut probe, tally) = (target.probe(), &mut chain.tally);
             let mut walker = Walker::new(metric, &chain.point, limits, &mut probe, &mut chain.rng)?;
@@ -196,7 +207,8 @@ impl Sampler for Nuts {
                 }
                 let (depth, gradients) = (last.depth.into(), last.gradients.into());
                 let statistics = [last.acceptance, limits.step_size, depth, gradients, diverged.into(), last.energy];
-                draws.push(walker.point(), walker.log_density(), &statistics);
+                let (point, log_density) = walker.written();
+                draws.push(point, log_density, &statistics);
             }
             chain.point.copy_from_slice(walker.point());
             Ok(draws)
@@ -215,7 +227,8 @@ impl Sampler for Nuts {
             return false;
         }
         self.thin *= factor;
-        self.retune((100 * self.thin).min(1000));
+        self.acceptance = self.acceptance.max(CAUTIOUS_ACCEPTANCES[0]);
+        self.retune((30 * self.thin).min(500));
         true
     }
 
@@ -244,12 +257,14 @@ impl Sampler for Nuts {
             .setting("acceptance", self.acceptance)
             .setting("max_depth", self.settings.max_depth)
             .setting("halvings", self.settings.halvings)
-            .setting("stages", self.stages)
+            .setting("stages", self.settings.stages)
             .setting("shortcuts", self.settings.shortcuts)
+            .setting("warp", self.settings.warp)
             .setting("thin", self.thin)
             .setting("warmup", self.warmup_transitions)
             .finding("metric", self.metric.name())
             .finding("shortcut_duration", self.shortcut.map(|shortcut| shortcut.duration))
+            .finding("scale_hubs", self.metric.warp.as_ref().map_or(0, |warp| warp.features.stretching))
             .finding("step_size", self.chains[0].step_size)
             .finding("acceptance", self.total(|tally| tally.acceptance) / transitions)
             .finding("gradients_per_transition", self.gradients)

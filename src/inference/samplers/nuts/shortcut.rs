@@ -43,7 +43,7 @@ pub fn find(
         let (mut probe, mut end) = (target.probe(), means.to_vec());
         let mut tries = durations.map(|_| (Jumps::new(means.len()), 0.0));
         for start in trace.points.rchunks_exact(means.len()).take(TRIALS) {
-            let mut walker = Walker::new(metric, start, limits, &mut probe, &mut chain.rng)?;
+            let mut walker = Walker::new(metric, &metric.warped(start), limits, &mut probe, &mut chain.rng)?;
             for (&duration, (jumps, gradients)) in durations.iter().zip(&mut tries) {
                 let trial = walker.try_glide(duration, &mut end)?;
                 jumps.add(start, &end, means, trial.acceptance);
@@ -60,9 +60,6 @@ pub fn find(
         Shortcut { duration: durations[index], gradients, memory: jumps.memory() }
     };
     let shortcuts: Vec<Shortcut> = (0..SHARES.len()).map(shortcut).collect();
-    if std::env::var("DBG").is_ok() {
-        eprintln!("{memory} {} {:?}", nuts.gradients, shortcuts);
-    }
     // A short one may only be shaking the fast part of a slow coordinate, which a single jump cannot tell.
     let best_forgetting = shortcuts.iter().map(|shortcut| 1.0 - shortcut.memory).fold(1.0 - memory, f64::max);
     let cost = |gradients: f64, memory: f64| nuts.transition_cost(target, gradients) * autocorrelation_time(memory, 1);

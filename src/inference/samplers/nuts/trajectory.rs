@@ -12,7 +12,7 @@ use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 
 /// A step is split when the energy along it varies by more than this.
-const ENERGY_TOLERANCE: f64 = 2.0;
+const ENERGY_TOLERANCE: f64 = 4.0;
 /// The same limit when steps may not be split.
 const DIVERGENCE: f64 = 1000.0;
 /// The first states of the pool are scratch for split steps.
@@ -93,18 +93,20 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
         Ok(Self { integrator, probe, rng, pool, current, limits, transition, steps: 0, start_energy: 0.0 })
     }
 
+    /// In the metric's coordinates.
     pub fn point(&self) -> &[f64] {
         self.integrator.origin()
     }
 
-    pub fn log_density(&self) -> f64 {
-        self.pool[self.current].log_density
+    /// The point and its log density, as written.
+    pub fn written(&mut self) -> (&[f64], f64) {
+        let (point, log_jacobian) = self.integrator.written_origin();
+        (point, self.pool[self.current].log_density - log_jacobian)
     }
 
-    /// Evaluates the gradient at the current point again.
-    pub fn gradient(&mut self) -> Result<&[f64], Fault> {
-        self.integrator.resting(self.probe)?;
-        Ok(self.integrator.gradient())
+    /// Evaluates the gradient at the point as written.
+    pub fn written_gradient(&mut self, gradient: &mut [f64]) -> Result<f64, Fault> {
+        self.probe.gradient(self.integrator.written_origin().0, gradient)
     }
 
     /// Halves or doubles the step size until a single step is just accurate enough.
@@ -157,7 +159,7 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
     /// Writes where a glide would end, without going there.
     pub fn try_glide(&mut self, duration: f64, point: &mut [f64]) -> Result<Transition, Fault> {
         let (end, ratio) = self.propose(duration)?;
-        point.copy_from_slice(self.integrator.place(&self.pool[end]));
+        point.copy_from_slice(self.integrator.written(&self.pool[end]));
         Ok(Transition { acceptance: ratio.probability(), ..self.transition })
     }
 

@@ -7,6 +7,7 @@ use super::estimate::Sample;
 use super::memory::Jumps;
 use super::shortcut;
 use super::trajectory::{Limits, Walker};
+use super::warp_fit;
 use super::{Chain, Nuts};
 use crate::inference::samplers::sampler::{STAGE_COST, Story, autocorrelation_time, best_thinning};
 use crate::inference::target::Target;
@@ -19,14 +20,18 @@ const LAST_WINDOW: usize = 20;
 /// Transitions a chain before which warm-up never ends, and after which it always does.
 const LEAST_TRANSITIONS: usize = 60;
 const MOST_TRANSITIONS: usize = 1000;
+/// Rough nanoseconds after which the next window is the last.
+const BUDGET: f64 = 3e10;
 /// In the first windows the metric is poor, so trajectories are kept short and their steps are not split.
 const EARLY_WINDOWS: usize = 3;
 /// Effective draws of the slowest coordinate that the metric should rest on.
 const ENOUGH_DRAWS: f64 = 30.0;
 /// With fewer gradients a transition than this, no metric could do much better.
 const SHORT_TRAJECTORY: f64 = 12.0;
+/// Warm-up is too short to see the tails, in which even a good transition has about this autocorrelation.
+const LEAST_MEMORY: f64 = 0.4;
 
-/// What one chain saw in one window.
+/// What one chain saw in one window, in the coordinates as written.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Trace {
     pub points: Vec<f64>,
@@ -44,6 +49,8 @@ pub struct Warmup {
     /// Of the window under way.
     length: usize,
     is_last: bool,
+    /// Rough nanoseconds so far.
+    spent: f64,
     current: Vec<Trace>,
     previous: Vec<Trace>,
     /// The value of `Nuts::warmup_transitions` at which to stop, if the user set one.
@@ -54,7 +61,15 @@ impl Warmup {
     pub fn new(chains: usize, end: Option<usize>) -> Self {
         let traces = vec![Trace::default(); chains];
         let length = end.map_or(FIRST_WINDOW, |end| end.min(FIRST_WINDOW));
-        Self { windows: 0, length, is_last: end == Some(length), current: traces.clone(), previous: traces, end }
+        Self {
+            windows: 0,
+            spent: 0.0,
+            length,
+            is_last: end == Some(length),
+            current: traces.clone(),
+            previous: traces,
+            end,
+        }
     }
 
     /// Takes up tuning again, with a window of this length.
@@ -86,26 +101,17 @@ impl Warmup {
         let gradients_before = nuts.gradients;
         let leapfrogs = self.current.iter().map(|trace| trace.leapfrogs).sum::<u64>() as f64;
         nuts.gradients = leapfrogs / (self.length * self.current.len()) as f64;
+        self.spent += nuts.transition_cost(target, leapfrogs);
         if self.windows >= EARLY_WINDOWS {
             self.rescue_trapped_chains(nuts, story);
             self.pool_step_sizes(nuts);
         }
         let means = self.means(target.dimension());
         let memory = self.memory(&means);
-        if std::env::var("DBG").is_ok() {
-            eprintln!(
-                "w{} len {} grads {:.1} mem {memory:.2} {} eps {:.2?} lp {:.0?}",
-                self.windows,
-                self.length,
-                nuts.gradients,
-                nuts.metric.name(),
-                nuts.chains.iter().map(|c| c.step_size).collect::<Vec<_>>(),
-                self.current.iter().map(|t| mean(&t.log_densities)).collect::<Vec<_>>()
-            );
-        }
         if self.is_last {
             return self.finish(nuts, &means, memory, target);
         }
+        let was_warped = nuts.metric.warp.is_some();
         let draws = self.learn_metric(nuts, target, leapfrogs);
         let is_drifting = self.windows >= EARLY_WINDOWS && self.is_drifting();
         // Long trajectories mean that a better metric would repay a longer search.
@@ -113,6 +119,7 @@ impl Warmup {
             && self.windows >= EARLY_WINDOWS
             && (nuts.gradients > 0.7 * gradients_before || nuts.gradients < SHORT_TRAJECTORY)
             && draws as f64 / autocorrelation_time(memory, 1) >= ENOUGH_DRAWS
+            && (was_warped || nuts.metric.warp.is_none())
             && !is_drifting;
         let longer = if is_drifting { self.length } else { self.length * 3 / 2 };
         (self.is_last, self.length) = match self.end.map(|end| end - nuts.warmup_transitions) {
@@ -120,7 +127,7 @@ impl Warmup {
             Some(left) => {
                 (false, if left < 2 * longer { left - 2 * LAST_WINDOW } else { longer.min(left - LAST_WINDOW) })
             }
-            None if is_settled || nuts.warmup_transitions + longer > MOST_TRANSITIONS => {
+            None if is_settled || nuts.warmup_transitions + longer > MOST_TRANSITIONS || self.spent > BUDGET => {
                 (true, LAST_WINDOW.max(nuts.warmup_transitions / 8))
             }
             None => (false, longer),
@@ -133,15 +140,14 @@ impl Warmup {
     /// Chooses the shortcut and the thinning.
     fn finish(&self, nuts: &mut Nuts, means: &[f64], mut memory: f64, target: &Target) -> Result<(), Fault> {
         let mut gradients = nuts.gradients;
-        // Even at its best, NUTS remembers the size of its last draw, which limits the tail ESS.
-        let one_step = self.jumps(means, 1).memory().max(0.3);
+        let one_step = self.jumps(means, 1).memory().max(LEAST_MEMORY);
         if nuts.settings.shortcuts {
             nuts.shortcut = shortcut::find(nuts, &self.current, means, one_step, target)?;
         }
         memory = match nuts.shortcut {
             Some(shortcut) => {
                 gradients = shortcut.gradients + nuts.gradients / super::NUTS_PERIOD as f64;
-                (0.15 + 0.85 * shortcut.memory).max(memory).max(0.3)
+                (0.15 + 0.85 * shortcut.memory).max(memory).max(LEAST_MEMORY)
             }
             None => memory.max(one_step),
         };
@@ -163,14 +169,25 @@ impl Warmup {
         if nuts.has_laplace_metric && draws < 3 * target.dimension() {
             return draws;
         }
-        let sample = sample(self.recent(), &nuts.scales);
+        let (mut points, mut gradients) = joined(self.recent());
+        let mut sample = Sample::new(points.clone(), gradients.clone(), &nuts.scales);
+        let may_warp = nuts.settings.warp && self.windows >= EARLY_WINDOWS;
+        let warp = may_warp.then(|| warp_fit::fit(&points, &gradients, &sample)).flatten().or(nuts.metric.warp.take());
+        if let Some(warp) = &warp {
+            warp.convert(&mut points, &mut gradients);
+            sample = Sample::new(points, gradients, &sample.scales);
+        }
         let step_cost = Nuts::plain_step_cost(target);
         let knew_all = std::mem::take(&mut nuts.has_laplace_metric);
-        nuts.metric = if self.windows + 1 < EARLY_WINDOWS && !knew_all {
+        let metric = if self.windows + 1 < EARLY_WINDOWS && !knew_all {
             super::Metric::diagonal(sample.scales.clone())
         } else {
             sample.metric(step_cost, 0.3 * leapfrogs * step_cost, &mut nuts.chains[0].rng)
         };
+        nuts.metric = super::Metric { warp, ..metric };
+        for (chain, trace) in nuts.chains.iter_mut().zip(&self.current) {
+            chain.point = nuts.metric.warped(&trace.points[trace.points.len() - chain.point.len()..]);
+        }
         nuts.scales = sample.scales;
         draws
     }
@@ -188,7 +205,8 @@ impl Warmup {
         let margin = 15.0 + 0.25 * nuts.scales.len() as f64;
         for chain in (0..heights.len()).filter(|&chain| heights[chain] < heights[best] - margin) {
             let log_mass = |chain: usize| {
-                let scales = sample([&self.current[chain]].into_iter(), &nuts.scales).scales;
+                let Trace { points, gradients, .. } = self.current[chain].clone();
+                let scales = Sample::new(points, gradients, &nuts.scales).scales;
                 heights[chain] + scales.iter().map(|scale| scale.ln()).sum::<f64>()
             };
             let deficit = log_mass(best) - log_mass(chain);
@@ -242,9 +260,10 @@ fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-fn sample<'a>(traces: impl Iterator<Item = &'a Trace>, fallback: &[f64]) -> Sample {
+/// All the points, and all the gradients.
+fn joined<'a>(traces: impl Iterator<Item = &'a Trace>) -> (Vec<f64>, Vec<f64>) {
     let (points, gradients): (Vec<_>, Vec<_>) = traces.map(|trace| (&trace.points[..], &trace.gradients[..])).unzip();
-    Sample::new(points.concat(), gradients.concat(), fallback)
+    (points.concat(), gradients.concat())
 }
 
 /// A chain's share of a stage.
@@ -264,9 +283,10 @@ impl Plan {
         }
         for _ in 0..self.count {
             let transition = walker.advance()?;
-            trace.points.extend_from_slice(walker.point());
-            trace.gradients.extend_from_slice(walker.gradient()?);
-            trace.log_densities.push(walker.log_density());
+            let filled = trace.points.len();
+            trace.points.extend_from_slice(walker.written().0);
+            trace.gradients.resize(trace.points.len(), 0.0);
+            trace.log_densities.push(walker.written_gradient(&mut trace.gradients[filled..])?);
             trace.leapfrogs += u64::from(transition.gradients);
             // Robbins-Monro, on a scale that makes the gain the same for any target.
             let number = trace.log_densities.len() as f64;
