@@ -3,6 +3,7 @@
 pub mod autodiff;
 pub mod check;
 pub mod executable;
+pub mod hierarchy;
 pub mod ir;
 pub mod jit;
 pub mod lower;

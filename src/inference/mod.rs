@@ -5,6 +5,7 @@
 mod columns;
 pub mod diagnostics;
 pub mod gaussian;
+mod noncentring;
 pub mod optimize;
 pub mod options;
 pub mod run;

@@ -42,6 +42,10 @@ impl<'a> Target<'a> {
         Self { density, shelf: Mutex::default() }
     }
 
+    pub fn density(&self) -> &'a dyn Density {
+        self.density
+    }
+
     pub fn facts(&self) -> &'a Facts {
         self.density.facts()
     }
@@ -58,6 +62,11 @@ impl<'a> Target<'a> {
     /// The evaluations of the probes that have been dropped since the last call.
     pub fn take_evaluations(&self) -> Evaluations {
         std::mem::take(&mut self.shelf().evaluations)
+    }
+
+    /// Counts evaluations that were made through another target.
+    pub fn add_evaluations(&self, made: Evaluations) {
+        self.shelf().evaluations.add(made);
     }
 
     fn shelf(&self) -> MutexGuard<'_, Shelf<'a>> {

@@ -1,6 +1,7 @@
 //! The log density as inference sees it.
 
 use crate::shared::facts::Facts;
+use crate::shared::hierarchy::Hierarchy;
 
 /// The one random generator. Its state can be saved, so that a run can resume.
 pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;
@@ -33,6 +34,11 @@ pub trait Density: Sync {
 
     /// Scratch space for one thread. The first request for a part may compile it.
     fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault>;
+
+    /// The same density in standardised coordinates, if some parameters have a scale that depends on others.
+    fn hierarchy(&self) -> Option<Box<dyn Hierarchy + '_>> {
+        None
+    }
 }
 
 /// Evaluates a density without allocating. Results are never NaN or plus infinity: such points are rejected.

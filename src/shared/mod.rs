@@ -3,6 +3,7 @@
 pub mod data;
 pub mod density;
 pub mod facts;
+pub mod hierarchy;
 pub mod interrupt;
 pub mod math;
 pub mod source;

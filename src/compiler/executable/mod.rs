@@ -38,6 +38,8 @@ pub struct Executable {
     /// As lowered, with its messages.
     reference: Program,
     optimized: Program,
+    /// What `optimized` was, if it has been cut into shards.
+    unsharded: Option<Program>,
     /// How many runs, with the number of each after the point, add up to one. Usually 1, with no such number.
     shards: usize,
     value: Variant,
@@ -67,10 +69,23 @@ impl Executable {
         let reference = resolve_domain_checks(program);
         let optimized =
             passes::optimize(&reference, &|program, keep| run_fastest(program, &mut Rng::seed_from_u64(0), keep).ok());
-        let (optimized, shards) = passes::shard(&optimized).unwrap_or((optimized, 1));
+        Self::from_optimized(reference, optimized)
+    }
+
+    /// The same program after a change that leaves nothing new to optimise.
+    pub fn rewritten(&self, rewrite: impl Fn(&Program) -> Program) -> Self {
+        Self::from_optimized(rewrite(&self.reference), rewrite(self.unsharded.as_ref().unwrap_or(&self.optimized)))
+    }
+
+    fn from_optimized(reference: Program, whole: Program) -> Self {
+        let (optimized, shards, unsharded) = match passes::shard(&whole) {
+            Some((sharded, shards)) => (sharded, shards, Some(whole)),
+            None => (whole, 1, None),
+        };
         Self {
             reference,
             optimized,
+            unsharded,
             shards,
             value: Variant::default(),
             gradient: Variant::default(),

@@ -6,8 +6,9 @@ use super::{Model, OutputEvaluator, reason, stopped};
 use crate::compiler::executable::{Executable, Runner, Stop};
 use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use crate::shared::facts::Facts;
+use crate::shared::hierarchy::Hierarchy;
 
-struct ModelEvaluator<'a> {
+pub(super) struct ModelEvaluator<'a> {
     model: &'a Model,
     runner: Runner<'a>,
     parameters: Option<OutputEvaluator<'a>>,
@@ -21,21 +22,29 @@ impl Density for Model {
     }
 
     fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
-        let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.density(part))?.program));
-        let executable = match part {
-            Part::Posterior => &self.posterior,
-            _ => self.parts[part as usize].get_or_init(compile).as_ref().map_err(Fault::clone)?,
-        };
-        Ok(Box::new(ModelEvaluator {
-            model: self,
-            runner: executable.runner(),
-            parameters: None,
-            rng: Rng::seed_from_u64(0),
-        }))
+        Ok(Box::new(ModelEvaluator::new(self, self.executable(part)?)))
+    }
+
+    fn hierarchy(&self) -> Option<Box<dyn Hierarchy + '_>> {
+        Some(Box::new(self.standardized()?))
     }
 }
 
-impl ModelEvaluator<'_> {
+impl Model {
+    pub(super) fn executable(&self, part: Part) -> Result<&Executable, Fault> {
+        let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.density(part))?.program));
+        match part {
+            Part::Posterior => Ok(&self.posterior),
+            _ => self.parts[part as usize].get_or_init(compile).as_ref().map_err(Fault::clone),
+        }
+    }
+}
+
+impl<'a> ModelEvaluator<'a> {
+    pub(super) fn new(model: &'a Model, executable: &'a Executable) -> Self {
+        Self { model, runner: executable.runner(), parameters: None, rng: Rng::seed_from_u64(0) }
+    }
+
     #[inline]
     fn settle(&self, result: Result<f64, Stop>) -> Result<f64, Fault> {
         match result {

@@ -2,6 +2,7 @@
 
 mod data;
 mod density;
+mod hierarchy;
 mod jumps;
 mod outputs;
 mod workflow;
@@ -58,6 +59,7 @@ pub struct Model {
     posterior: Executable,
     /// By `Part`.
     parts: [OnceLock<Result<Executable, Fault>>; 4],
+    standardization: OnceLock<Option<hierarchy::Standardization>>,
     parameters: OnceLock<Result<Outputs, Fault>>,
     /// By the parameters that are given.
     unconstrainers: Mutex<Vec<(Vec<VariableId>, Arc<Executable>)>>,
@@ -218,8 +220,8 @@ impl Model {
         let cost = posterior.cost();
         (facts.has_likelihood, facts.value_cost, facts.gradient_cost) =
             (density.has_likelihood, cost.value, cost.gradient);
-        let (parts, parameters, unconstrainers) = Default::default();
-        Ok(Self { compiler, facts, variables, saved, coordinates, posterior, parts, parameters, unconstrainers })
+        let (parts, standardization, parameters, unconstrainers) = Default::default();
+        Ok(Self { compiler, facts, variables, saved, coordinates, posterior, parts, standardization, parameters, unconstrainers })
     }
 
     /// Parameters, transformed parameters and generated quantities, in the order of their declarations.

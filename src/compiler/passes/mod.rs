@@ -15,7 +15,7 @@ pub use self::batch::{BATCH, batch};
 use self::carry::carry_elements;
 use self::implied_checks::drop_implied_checks;
 use self::precompute::precompute;
-use self::prune::prune;
+pub use self::prune::prune;
 use self::rows::regroup_rows;
 pub use self::shard::shard;
 use self::simplify::simplify;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use self::laplace::Mode;
-use self::lbfgs::{Climber, Position};
+pub(super) use self::lbfgs::{Climber, Position};
 use self::search::Landscape;
 use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::options::Options;
@@ -175,7 +175,7 @@ pub fn maximize(target: &Target, options: &Options) -> Result<Maximum, Fault> {
     Ok(Maximum { point: position.point, log_density: position.value, laplace })
 }
 
-fn given_point(options: &Options, index: usize) -> Option<&Vec<f64>> {
+pub(super) fn given_point(options: &Options, index: usize) -> Option<&Vec<f64>> {
     options.initial.get(index % options.initial.len().max(1))
 }
 
@@ -202,7 +202,7 @@ fn random_point(dimension: usize, given: Option<&Vec<f64>>, radius: f64, rng: &m
 }
 
 /// A random start, or the reason why there is none.
-fn usable_start(probe: &mut Probe, given: Option<&Vec<f64>>, rng: &mut Rng) -> Result<Position, Fault> {
+pub(super) fn usable_start(probe: &mut Probe, given: Option<&Vec<f64>>, rng: &mut Rng) -> Result<Position, Fault> {
     for _ in 0..10 {
         if let Some(start) = random_start(probe, given, 2.0, rng)? {
             return Ok(start);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use self::verdict::{APART, Evidence, LEAST_ESS, RHAT_LIMIT};
 use crate::inference::diagnostics::{self, Problem, Summary};
+use crate::inference::noncentring::Noncentring;
 use crate::inference::options::Options;
 use crate::inference::samplers;
 use crate::inference::samplers::sampler::{Description, Draws, Review, STAGE_COST, Story};
@@ -72,6 +73,8 @@ pub struct Run {
     options: Options,
     story: Story,
     evaluations: Evaluations,
+    /// The coordinates that every attempt works in, unless they are the model's own.
+    noncentring: Option<Noncentring>,
     attempt: Option<Attempt>,
 }
 
@@ -108,7 +111,7 @@ impl Run {
         if let Some(plan) = Plan::stated(facts, &options) {
             drop(samplers::configure(&plan.request)?);
         }
-        Ok(Self { options, story: Story::new(), evaluations: Evaluations::default(), attempt: None })
+        Ok(Self { options, story: Story::new(), evaluations: Evaluations::default(), noncentring: None, attempt: None })
     }
 
     pub fn options(&self) -> &Options {
@@ -117,7 +120,20 @@ impl Run {
 
     /// Works for a fraction of a second. After a fault, an interrupt included, only a saved copy can go on.
     pub fn advance(&mut self, target: &Target) -> Result<Stage, Fault> {
-        let Self { options, story, attempt, evaluations } = self;
+        let plan = Plan::stated(target.facts(), &self.options);
+        if self.attempt.is_none() && plan.is_none_or(|plan| plan.request.name == "nuts") && std::env::var("OFF").is_err() {
+            self.noncentring = Noncentring::choose(target, &self.options, &mut self.story)?;
+            self.evaluations.add(target.take_evaluations());
+        }
+        let Some(noncentring) = self.noncentring.take() else { return self.work(target, &self.options.clone()) };
+        let options = Options { initial: noncentring.initial.clone(), ..self.options.clone() };
+        let stage = noncentring.apply(target, |target| self.work(target, &options), |stage| &mut stage.chains);
+        self.noncentring = Some(noncentring);
+        stage
+    }
+
+    fn work(&mut self, target: &Target, options: &Options) -> Result<Stage, Fault> {
+        let Self { story, attempt, evaluations, .. } = self;
         let mut stage = Stage::default();
         let attempt = match attempt {
             None => attempt.insert(Attempt::new(select::choose(target, options, story)?, options)),

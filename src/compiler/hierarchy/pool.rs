@@ -1,0 +1,115 @@
+//! Expressions in the coordinates of the point, each stored once.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::compiler::ir::*;
+use crate::shared::math::special::Special;
+
+/// Stands for whatever could not be traced.
+pub const UNKNOWN: Value = Value(0);
+
+/// Unlike a `Builder` it does no algebra, so that the passes of a loop keep one form whatever their data are.
+pub struct Pool {
+    nodes: Vec<Node>,
+    numbers: FxHashMap<Op, Value>,
+}
+
+struct Node {
+    op: Op,
+    ty: Type,
+    /// A hash of all but which constants and coordinates it has.
+    form: u64,
+}
+
+impl Pool {
+    pub fn new() -> Self {
+        Self { nodes: vec![Node { op: Op::Opaque, ty: Type::Real, form: 0 }], numbers: FxHashMap::default() }
+    }
+
+    pub fn op(&self, value: Value) -> Op {
+        self.nodes[value.index()].op
+    }
+
+    pub fn form(&self, value: Value) -> u64 {
+        self.nodes[value.index()].form
+    }
+
+    pub fn as_number(&self, value: Value) -> Option<Number> {
+        let Op::Constant(ty, bits) = self.op(value) else { return None };
+        Some(Number::from_bits(ty, bits))
+    }
+
+    pub fn as_int(&self, value: Value) -> Option<i64> {
+        let Number::Int(n) = self.as_number(value)? else { return None };
+        Some(n)
+    }
+
+    pub fn as_coordinate(&self, value: Value) -> Option<usize> {
+        let Op::Load(_, index) = self.op(value) else { return None };
+        Some(self.as_int(index)? as usize)
+    }
+
+    pub fn varies(&self, value: Value) -> bool {
+        self.as_number(value).is_none()
+    }
+
+    pub fn number(&mut self, number: Number) -> Value {
+        self.intern(Op::Constant(number.ty(), number.bits()), number.ty())
+    }
+
+    pub fn real(&mut self, x: f64) -> Value {
+        self.number(Number::Real(x))
+    }
+
+    pub fn coordinate(&mut self, coordinate: usize) -> Value {
+        let index = self.number(Number::Int(coordinate as i64));
+        self.intern(Op::Load(Buffer(0), index), Type::Real)
+    }
+
+    pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        self.apply(Op::Binary(op, a, b))
+    }
+
+    /// Any operation but a constant or a load.
+    pub fn apply(&mut self, op: Op) -> Value {
+        let ty = |value: Value| self.nodes[value.index()].ty;
+        let (ty, bits) = match op {
+            Op::Unary(op, a) => (op.result_type(ty(a)), self.as_number(a).map(|a| op.apply(a).bits())),
+            Op::Binary(op, a, b) => {
+                let numbers = self.as_number(a).zip(self.as_number(b));
+                (op.result_type(ty(a)), numbers.map(|(a, b)| op.apply(a.ty(), a.bits(), b.bits())))
+            }
+            Op::Select(condition, a, b) => match self.as_int(condition) {
+                Some(truth) => return if truth != 0 { a } else { b },
+                None => (ty(a), None),
+            },
+            Op::Special(Special::Log, [x, ..]) if let Op::Special(Special::Exp, [exponent, ..]) = self.op(x) => {
+                return exponent;
+            }
+            Op::Special(function, arguments) => {
+                let [a, b, c, d] = arguments.map(|argument| self.as_number(argument).map(Number::to_real));
+                let result = || Some(function.scalar()(a?, b?, c?, d?).to_bits());
+                (Type::Real, result())
+            }
+            Op::Derive { value, input, .. } if !self.varies(input) => return value,
+            _ => (Type::Real, None),
+        };
+        self.intern(bits.map_or(op, |bits| Op::Constant(ty, bits)), ty)
+    }
+
+    fn intern(&mut self, op: Op, ty: Type) -> Value {
+        let Self { nodes, numbers } = self;
+        *numbers.entry(op).or_insert_with(|| {
+            let form = match op {
+                Op::Constant(..) => FxBuildHasher.hash_one(Op::Constant(ty, 0)),
+                _ => op.operands().fold(FxBuildHasher.hash_one(op.map(|_| UNKNOWN)), |form, operand| {
+                    FxBuildHasher.hash_one((form, nodes[operand.index()].form))
+                }),
+            };
+            nodes.push(Node { op, ty, form });
+            Value(nodes.len() as u32 - 1)
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! The standardised density, and the map to the model's coordinates, for given evidence.
+
+use crate::inference::target::Target;
+use crate::shared::density::{Density, Evaluator, Fault, Part};
+use crate::shared::facts::Facts;
+use crate::shared::hierarchy::{Hierarchy, Member, Placer};
+
+/// Information that no precision can rival.
+const CERTAINTY: f64 = 1e200;
+
+pub struct Mapper<'a> {
+    members: &'a [Member],
+    placer: Placer<'a>,
+    dimension: usize,
+    input: Vec<f64>,
+    placed: Vec<f64>,
+}
+
+/// A member at the point that was placed last.
+pub struct Placed {
+    pub value: f64,
+    pub location: f64,
+    pub precision: f64,
+    /// Of its own distribution's log density.
+    pub slope: f64,
+}
+
+impl Placed {
+    pub fn standardized(&self, information: f64, pull: f64) -> f64 {
+        let excess = self.precision * (self.value - self.location) + (information * self.value - pull);
+        excess / (self.precision + information).sqrt()
+    }
+}
+
+impl<'a> Mapper<'a> {
+    pub fn new(hierarchy: &'a dyn Hierarchy, dimension: usize, evidence: &[f64]) -> Self {
+        let members = hierarchy.members();
+        let (input, placed) = ([&vec![0.0; dimension], evidence].concat(), vec![0.0; dimension + 3 * members.len()]);
+        Self { members, placer: hierarchy.placer(), dimension, input, placed }
+    }
+
+    fn input(&mut self, point: &[f64]) -> &[f64] {
+        self.input[..self.dimension].copy_from_slice(point);
+        &self.input
+    }
+
+    /// Returns the log Jacobian.
+    pub fn place(&mut self, point: &[f64]) -> Result<f64, Fault> {
+        self.input(point);
+        (self.placer)(&self.input, &mut self.placed)
+    }
+
+    pub fn written(&self) -> &[f64] {
+        &self.placed[..self.dimension]
+    }
+
+    pub fn member(&self, index: usize) -> Placed {
+        let [location, precision, slope] =
+            [0, 1, 2].map(|section| self.placed[self.dimension + section * self.members.len() + index]);
+        Placed { value: self.placed[self.members[index].coordinate], location, precision, slope }
+    }
+
+    /// The inverse of `place`.
+    pub fn standardize(&mut self, written: &[f64]) -> Result<Vec<f64>, Fault> {
+        // Certain evidence pins each member where it is, which shows its location and precision there.
+        let pulls = self.members.iter().map(|member| CERTAINTY * written[member.coordinate]);
+        let pinned = written.iter().copied().chain(self.members.iter().map(|_| CERTAINTY)).chain(pulls);
+        (self.placer)(&pinned.collect::<Vec<_>>(), &mut self.placed)?;
+        let (mut point, (information, pulls)) =
+            (written.to_vec(), self.input[self.dimension..].split_at(self.members.len()));
+        for (index, member) in self.members.iter().enumerate() {
+            point[member.coordinate] = self.member(index).standardized(information[index], pulls[index]);
+        }
+        Ok(point)
+    }
+}
+
+pub struct View<'a> {
+    hierarchy: &'a dyn Hierarchy,
+    evidence: &'a [f64],
+    facts: Facts,
+}
+
+impl View<'_> {
+    /// Does some work on the standardised target, whose evaluations count as the written one's.
+    pub fn lend<T>(written: &Target, hierarchy: &dyn Hierarchy, evidence: &[f64], work: impl FnOnce(&Target) -> T) -> T {
+        let [value_cost, gradient_cost] = hierarchy.costs();
+        let view = View { hierarchy, evidence, facts: Facts { value_cost, gradient_cost, ..written.facts().clone() } };
+        let target = Target::new(&view);
+        let result = work(&target);
+        written.add_evaluations(target.take_evaluations());
+        result
+    }
+}
+
+impl Density for View<'_> {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
+        let mapper = Mapper::new(self.hierarchy, self.facts.dimension, self.evidence);
+        Ok(Box::new(ViewEvaluator { inner: self.hierarchy.evaluator(part)?, gradient: mapper.input.clone(), mapper }))
+    }
+}
+
+struct ViewEvaluator<'a> {
+    inner: Box<dyn Evaluator + 'a>,
+    mapper: Mapper<'a>,
+    /// With respect to the whole input.
+    gradient: Vec<f64>,
+}
+
+impl Evaluator for ViewEvaluator<'_> {
+    fn value(&mut self, point: &[f64]) -> Result<f64, Fault> {
+        self.inner.value(self.mapper.input(point))
+    }
+
+    fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        let value = self.inner.gradient(self.mapper.input(point), &mut self.gradient)?;
+        gradient.copy_from_slice(&self.gradient[..point.len()]);
+        Ok(value)
+    }
+
+    fn rejection(&mut self, point: &[f64]) -> Option<String> {
+        self.inner.rejection(self.mapper.input(point))
+    }
+
+    fn constrain(&mut self, point: &[f64], parameters: &mut [f64]) -> Result<(), Fault> {
+        self.mapper.place(point)?;
+        self.inner.constrain(self.mapper.written(), parameters)
+    }
+}
