@@ -168,3 +168,10 @@ impl Outcome {
         assert!(error.abs() < 4.0, "{error:.1} standard errors from {exact}: {:#?}", self.report.story);
     }
 }
+
+/// Replaces a run with what saving and loading it gives.
+pub fn reload(run: &mut Run) {
+    let mut saved = Vec::new();
+    ciborium::into_writer(run, &mut saved).unwrap();
+    *run = ciborium::from_reader(&saved[..]).unwrap();
+}

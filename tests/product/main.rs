@@ -4,6 +4,7 @@ mod function_reference;
 mod scalars;
 
 mod densities;
+mod funnels;
 mod language;
 mod layers;
 mod matrices;

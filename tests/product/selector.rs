@@ -6,7 +6,7 @@ use vinemc::inference::run::Run;
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
 
-use crate::densities::{Outcome, Written, autoregression, banana, finish, funnel, log_gammas, mixture, sample};
+use crate::densities::{Outcome, Written, autoregression, banana, finish, funnel, log_gammas, mixture, reload, sample};
 
 fn asking(sampler: &str, seed: u64) -> Options {
     Options { sampler: Some(parse_request(sampler).unwrap()), ..Options::new(seed) }
@@ -155,11 +155,6 @@ fn threads_checkpoints_and_extensions_do_not_change_the_draws() {
         };
         let whole = on_threads(1);
         assert!(whole == on_threads(3));
-        let reload = |run: &mut Run| {
-            let mut saved = Vec::new();
-            ciborium::into_writer(run, &mut saved).unwrap();
-            *run = ciborium::from_reader(&saved[..]).unwrap();
-        };
         let mut run = Run::new(&density.facts, options(1013)).unwrap();
         let first = finish(&density, &mut run, Vec::new(), reload);
         reload(&mut run);

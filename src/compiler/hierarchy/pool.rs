@@ -10,7 +10,7 @@ use crate::shared::math::special::Special;
 /// Stands for whatever could not be traced.
 pub const UNKNOWN: Value = Value(0);
 
-/// Unlike a `Builder` it does no algebra, so that the passes of a loop keep one form whatever their data are.
+/// Unlike a `Builder` it does no algebra with constants, so that the passes of a loop keep one form whatever their data are.
 pub struct Pool {
     nodes: Vec<Node>,
     numbers: FxHashMap<Op, Value>,
@@ -77,6 +77,9 @@ impl Pool {
         let ty = |value: Value| self.nodes[value.index()].ty;
         let (ty, bits) = match op {
             Op::Unary(op, a) => (op.result_type(ty(a)), self.as_number(a).map(|a| op.apply(a).bits())),
+            Op::Binary(Binary::Add, a, b) if let Op::Unary(Unary::Negate, subtracted) = self.op(b) => {
+                return self.binary(Binary::Subtract, a, subtracted);
+            }
             Op::Binary(op, a, b) => {
                 let numbers = self.as_number(a).zip(self.as_number(b));
                 (op.result_type(ty(a)), numbers.map(|(a, b)| op.apply(a.ty(), a.bits(), b.bits())))

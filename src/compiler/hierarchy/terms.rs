@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::allowance;
 use super::pool::Pool;
 use crate::compiler::ir::*;
@@ -42,14 +44,16 @@ struct Find {
 /// At most one for each coordinate.
 pub fn links(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Link> {
     let finds = search(pool, terms, dimension);
-    let mut counts = vec![0; dimension];
-    finds.iter().filter_map(|find| pool.as_coordinate(find.residual.variate)).for_each(|at| counts[at] += 1);
-    let count = |variate: Value| pool.as_coordinate(variate).map_or(0, |coordinate| counts[coordinate]);
+    let pairs: FxHashSet<_> = finds.iter().map(|find| (find.residual.variate, find.residual.location)).collect();
+    let mut locations: FxHashMap<Value, usize> = FxHashMap::default();
+    pairs.into_iter().for_each(|(variate, _)| *locations.entry(variate).or_default() += 1);
     let (mut links, mut positions) = (Vec::<Link>::new(), vec![None; dimension]);
     let oriented = |Find { residual, precision, kernel }| {
         // In `mu - x[j]`, the variate is the one that has no other term.
         let (variate, location) = match residual.subtracted {
-            Some(other) if count(residual.variate) > 1 && count(other) == 0 => (other, residual.variate),
+            Some(other) if locations[&residual.variate] > 1 && !locations.contains_key(&other) => {
+                (other, residual.variate)
+            }
             _ => (residual.variate, residual.location),
         };
         Some(Link { coordinate: pool.as_coordinate(variate)?, variate, location, precision, kernel })
@@ -100,10 +104,13 @@ fn search(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
 fn as_square(pool: &Pool, value: Value) -> Option<(Value, Option<Value>)> {
     let Op::Binary(Binary::Multiply, a, b) = pool.op(value) else { return None };
     let repeats = |product: Value, base: Value| match pool.op(product) {
-        Op::Binary(Binary::Multiply, p, q) if p == base || q == base => Some((base, Some(if p == base { q } else { p }))),
+        Op::Binary(Binary::Multiply, p, q) if p == base || q == base => {
+            Some((base, Some(if p == base { q } else { p })))
+        }
         _ => None,
     };
-    if a == b { Some((a, None)) } else { repeats(a, b).or_else(|| repeats(b, a)) }.filter(|&(base, _)| pool.varies(base))
+    if a == b { Some((a, None)) } else { repeats(a, b).or_else(|| repeats(b, a)) }
+        .filter(|&(base, _)| pool.varies(base))
 }
 
 fn inspect(pool: &mut Pool, function: Value, weight: Value) -> Option<Find> {
@@ -119,7 +126,11 @@ fn inspect(pool: &mut Pool, function: Value, weight: Value) -> Option<Find> {
     };
     let squared_slope = pool.binary(Binary::Multiply, residual.slope, residual.slope);
     let precision = pool.binary(Binary::Multiply, factor, squared_slope);
-    pool.varies(precision).then(|| Find { residual, precision, kernel: pool.binary(Binary::Multiply, weight, function) })
+    pool.varies(precision).then(|| Find {
+        residual,
+        precision,
+        kernel: pool.binary(Binary::Multiply, weight, function),
+    })
 }
 
 /// The outermost `(x - m) / s` in a function, or else `square(x - m) / v`, with what multiplies its square.

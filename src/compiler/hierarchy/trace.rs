@@ -138,7 +138,8 @@ impl Tracer<'_> {
     }
 
     fn elements(&mut self, matrix: Matrix) -> Option<Vec<Value>> {
-        let (offset, count) = (self.size(matrix.offset)?, self.size(matrix.rows)?.checked_mul(self.size(matrix.columns)?)?);
+        let (offset, count) =
+            (self.size(matrix.offset)?, self.size(matrix.rows)?.checked_mul(self.size(matrix.columns)?)?);
         self.spend(count)?;
         Some((offset..offset + count).map(|index| self.load(matrix.buffer, index)).collect())
     }

@@ -221,7 +221,18 @@ impl Model {
         (facts.has_likelihood, facts.value_cost, facts.gradient_cost) =
             (density.has_likelihood, cost.value, cost.gradient);
         let (parts, standardization, parameters, unconstrainers) = Default::default();
-        Ok(Self { compiler, facts, variables, saved, coordinates, posterior, parts, standardization, parameters, unconstrainers })
+        Ok(Self {
+            compiler,
+            facts,
+            variables,
+            saved,
+            coordinates,
+            posterior,
+            parts,
+            standardization,
+            parameters,
+            unconstrainers,
+        })
     }
 
     /// Parameters, transformed parameters and generated quantities, in the order of their declarations.

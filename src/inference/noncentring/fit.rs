@@ -66,15 +66,14 @@ impl<'a, 'd> Fit<'a, 'd> {
         let evidence = [vec![1.0; count], vec![0.0; count]].concat();
         let point = match start {
             Some(start) => Mapper::new(hierarchy, target.dimension(), &evidence).standardize(start)?,
-            None => View::lend(target, hierarchy, &evidence, |view| usable_start(&mut view.probe(), None, &mut rng))?.point,
+            None => {
+                View::lend(target, hierarchy, &evidence, |view| usable_start(&mut view.probe(), None, &mut rng))?.point
+            }
         };
         let mut fit = Self { target, hierarchy, rng, evidence, point, placed: Vec::new() };
         for _ in 0..MOST_ROUNDS {
             fit.measure(0.1, PAIRS.0)?;
             let gain = fit.climb()?;
-            if std::env::var("DBG").is_ok() {
-                eprintln!("round gain {gain}");
-            }
             if gain < SMALL_GAIN {
                 break;
             }
@@ -96,10 +95,8 @@ impl<'a, 'd> Fit<'a, 'd> {
             *informed += (information[index] / total).powi(2);
             *depth += 0.5 * (surprise + (placed.precision / total).ln());
         }
-        if std::env::var("DBG").is_ok() {
-            eprintln!("groups {:.1?}", groups.iter().filter(|g| g.0 > 0).take(8).collect::<Vec<_>>());
-        }
-        let is_strong = |&(size, informed, depth): &(usize, f64, f64)| depth > DEEP_NECK && MILD_FUNNEL * informed > size as f64;
+        let is_strong =
+            |&(size, informed, depth): &(usize, f64, f64)| depth > DEEP_NECK && MILD_FUNNEL * informed > size as f64;
         groups.iter().filter(|group| !is_strong(group)).map(|group| group.0).sum()
     }
 

@@ -27,14 +27,15 @@ impl Noncentring {
     pub fn choose(target: &Target, options: &Options, story: &mut Story) -> Result<Option<Self>, Fault> {
         let Some(hierarchy) = target.density().hierarchy() else { return Ok(None) };
         let complete = |chain: usize| {
-            let start = usable_start(&mut target.probe(), given_point(options, chain), &mut options.rng("start", chain));
+            let start =
+                usable_start(&mut target.probe(), given_point(options, chain), &mut options.rng("start", chain));
             Ok(start?.point)
         };
         let given = if options.initial.is_empty() { 0 } else { options.chains };
         let written: Vec<Vec<f64>> = (0..given).map(complete).collect::<Result<_, Fault>>()?;
         let fit = Fit::new(target, &*hierarchy, written.first(), options)?;
         let (count, weak) = (hierarchy.members().len(), fit.weakly_informed());
-        if weak == 0 && std::env::var("FORCE").is_err() {
+        if weak == 0 {
             story.push(format!("Kept {count} hierarchical parameters centred: the data inform them strongly."));
             return Ok(None);
         }

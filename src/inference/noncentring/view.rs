@@ -83,7 +83,12 @@ pub struct View<'a> {
 
 impl View<'_> {
     /// Does some work on the standardised target, whose evaluations count as the written one's.
-    pub fn lend<T>(written: &Target, hierarchy: &dyn Hierarchy, evidence: &[f64], work: impl FnOnce(&Target) -> T) -> T {
+    pub fn lend<T>(
+        written: &Target,
+        hierarchy: &dyn Hierarchy,
+        evidence: &[f64],
+        work: impl FnOnce(&Target) -> T,
+    ) -> T {
         let [value_cost, gradient_cost] = hierarchy.costs();
         let view = View { hierarchy, evidence, facts: Facts { value_cost, gradient_cost, ..written.facts().clone() } };
         let target = Target::new(&view);

@@ -121,7 +121,7 @@ impl Run {
     /// Works for a fraction of a second. After a fault, an interrupt included, only a saved copy can go on.
     pub fn advance(&mut self, target: &Target) -> Result<Stage, Fault> {
         let plan = Plan::stated(target.facts(), &self.options);
-        if self.attempt.is_none() && plan.is_none_or(|plan| plan.request.name == "nuts") && std::env::var("OFF").is_err() {
+        if self.attempt.is_none() && plan.is_none_or(|plan| plan.request.name == "nuts") {
             self.noncentring = Noncentring::choose(target, &self.options, &mut self.story)?;
             self.evaluations.add(target.take_evaluations());
         }

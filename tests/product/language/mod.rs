@@ -26,7 +26,7 @@ fn build(text: &str, data: &str) -> Result<Model, Fault> {
     Model::new(define(text)?, json(data), 1)
 }
 
-fn model(text: &str, data: &str) -> Model {
+pub fn model(text: &str, data: &str) -> Model {
     build(text, data).unwrap_or_else(|error| panic!("{error}"))
 }
 
@@ -56,7 +56,7 @@ fn density(model: &Model, part: Part, point: &[f64]) -> f64 {
 }
 
 #[track_caller]
-fn assert_close(found: &[f64], expected: &[f64], tolerance: f64, what: &str) {
+pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64, what: &str) {
     let is_close =
         |(a, b): (&f64, &f64)| a == b || (a - b).abs() <= tolerance * (1.0 + b.abs()) || a.is_nan() && b.is_nan();
     let agrees = found.len() == expected.len() && found.iter().zip(expected).all(is_close);
