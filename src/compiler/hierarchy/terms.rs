@@ -44,14 +44,16 @@ struct Find {
 /// At most one for each coordinate.
 pub fn links(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Link> {
     let finds = search(pool, terms, dimension);
-    let pairs: FxHashSet<_> = finds.iter().map(|find| (find.residual.variate, find.residual.location)).collect();
-    let mut locations: FxHashMap<Value, usize> = FxHashMap::default();
-    pairs.into_iter().for_each(|(variate, _)| *locations.entry(variate).or_default() += 1);
+    let pairs: FxHashSet<_> = finds.iter().map(|find| (find.residual.variate, find.residual.subtracted)).collect();
+    let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
+    for (variate, subtracted) in pairs {
+        subtracted.into_iter().chain([variate]).for_each(|coordinate| *uses.entry(coordinate).or_default() += 1);
+    }
     let (mut links, mut positions) = (Vec::<Link>::new(), vec![None; dimension]);
     let oriented = |Find { residual, precision, kernel }| {
         // In `mu - x[j]`, the variate is the one that has no other term.
         let (variate, location) = match residual.subtracted {
-            Some(other) if locations[&residual.variate] > 1 && !locations.contains_key(&other) => {
+            Some(other) if uses[&residual.variate] > 2 && uses[&other] == 1 => {
                 (other, residual.variate)
             }
             _ => (residual.variate, residual.location),
