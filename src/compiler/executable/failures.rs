@@ -1,5 +1,6 @@
 //! Decides what a failed check means, and explains it. Compiled code has no messages, so the reference is run again.
 
+use crate::compiler::autodiff;
 use crate::compiler::ir::dependence::Dependence;
 use crate::compiler::ir::host::{Halt, MOST_CALLS, MOST_ELEMENTS};
 use crate::compiler::ir::interpreter::Interpreter;
@@ -30,7 +31,11 @@ pub(super) fn rerun(
     output: &mut [f64],
     rng: &Rng,
 ) -> Option<(Halt, Option<(Site, String)>)> {
-    let mut interpreter = Interpreter::new(reference);
+    // Some solvers need their system's Jacobian even for a value.
+    let mut solves = false;
+    reference.walk(|statement| solves |= matches!(statement, Statement::Solve(_)));
+    let completed = solves.then(|| autodiff::without_gradient(reference));
+    let mut interpreter = Interpreter::new(completed.as_ref().unwrap_or(reference));
     interpreter.host.is_silent = true;
     let halt = interpreter.run(point, output, &mut rng.clone()).err()?;
     Some((halt, interpreter.failure))
