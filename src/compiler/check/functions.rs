@@ -41,7 +41,7 @@ pub struct Definition {
 }
 
 enum Text {
-    Parsed(Statement),
+    Parsed(Box<Statement>),
     Library { entry: usize, start: u32 },
 }
 
@@ -213,7 +213,7 @@ impl Functions {
             functions.iter().partition(|(_, body)| matches!(body.kind, StatementKind::Empty));
         let mut ids = Vec::new();
         for (signature, body) in defined {
-            let definition = Arc::new(Definition::new(signature, Text::Parsed(body.clone()), &mut errors));
+            let definition = Arc::new(Definition::new(signature, Text::Parsed(Box::new(body.clone())), &mut errors));
             let Name { text: name, span } = &signature.name;
             errors.extend(definition.suffix_error().map(|message| Diagnostic::new(*span, message)));
             let overloads = this.own.entry(name.clone()).or_default();
@@ -263,7 +263,7 @@ impl Functions {
         }
         let instance = self.instance(id);
         let statement = match instance.definition.text {
-            Text::Parsed(ref statement) => statement,
+            Text::Parsed(ref statement) => &**statement,
             Text::Library { entry, start } => &ENTRIES[entry].body(start)?,
         };
         self.checking.push(id);

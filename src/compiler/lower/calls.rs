@@ -279,14 +279,14 @@ impl Lowering<'_> {
         self.recursions.push(Recursion { key, function, arguments: slots.clone(), result: result.clone() });
 
         self.b.begin_function(function);
-        let receive = |((slot, data), original): ((&Option<Slot>, Option<(Buffer, Vec<usize>)>), &Term)| {
-            let term = match (slot, data) {
-                (_, Some((buffer, shape))) => self.constant_view(original.ty, buffer, &shape),
-                (slot, None) => self.take(slot.as_ref().expect("what is not data has a slot"))?,
+        let mut received = Vec::new();
+        for ((slot, data), original) in slots.iter().zip(data).zip(arguments) {
+            let term = match data {
+                Some((buffer, shape)) => self.constant_view(original.ty, buffer, &shape),
+                None => self.take(slot.as_ref().expect("what is not data has a slot"))?,
             };
-            Ok(Term { taint: original.taint, ..term })
-        };
-        let received = slots.iter().zip(data).zip(arguments).map(receive).collect::<Result<_>>()?;
+            received.push(Term { taint: original.taint, ..term });
+        }
         let value = self.inline(id, received)?;
         if let Some(mut slot) = result {
             self.fill(&mut slot, &value)?;

@@ -176,7 +176,10 @@ impl Lowering<'_> {
                 .iter()
                 .find(|pair| pair.0 == buffer)
             {
-                Some(&(_, prediction)) => Ok(this.b.store(prediction, address, value)),
+                Some(&(_, prediction)) => {
+                    this.b.store(prediction, address, value);
+                    Ok(())
+                }
                 None => this.refuse_variate(),
             });
         }
@@ -189,7 +192,8 @@ impl Lowering<'_> {
         self.spread_rows(&spread, distribution.operands.clone(), |this, row, _| {
             let function = this.resolve(&name, &row, true)?.function;
             let value = this.calling(function, |this| this.log_density(distribution, function, row))?;
-            Ok(this.record(value, is_in_loop && !has_rows))
+            this.record(value, is_in_loop && !has_rows);
+            Ok(())
         })
     }
 

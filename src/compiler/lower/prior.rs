@@ -171,7 +171,8 @@ impl<'a> Lowering<'a> {
                     this.name_or(&whole, "this")
                 )
             });
-            Ok(this.b.store(buffer, address, value))
+            this.b.store(buffer, address, value);
+            Ok(())
         })?;
         // Sorting draws that share one distribution is the same as waiting until they come in order.
         let is_ordered = matches!(declaration.form, Form::Ordered | Form::PositiveOrdered);
@@ -241,7 +242,8 @@ impl<'a> Lowering<'a> {
                 }
             };
             this.store_item(&whole, at, &drawn)?;
-            Ok(this.b.end())
+            this.b.end();
+            Ok(())
         };
         if flat.is_some() {
             self.each_element(&whole, fill)?;

@@ -75,7 +75,8 @@ impl Lowering<'_> {
             let weight = this.b.add_int(weight, 1);
             let (value, weight) = (this.promote(value), this.promote(weight));
             let weighted = this.b.multiply(value, weight);
-            Ok(this.b.accumulate(sums.view().buffer, position, weighted))
+            this.b.accumulate(sums.view().buffer, position, weighted);
+            Ok(())
         })
     }
 

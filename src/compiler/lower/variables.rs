@@ -6,7 +6,7 @@ use super::indexing::Pick;
 use super::terms::{Label, MOVED, Term};
 use super::{Lowering, Result};
 use crate::compiler::check::typed::{Assignment, Declaration, VariableId, Version};
-use crate::compiler::ir::{Unary, Value};
+use crate::compiler::ir::{Buffer, Unary, Value};
 use crate::compiler::syntax::tree::{Form, Operator};
 
 impl Lowering<'_> {
@@ -70,7 +70,7 @@ impl Lowering<'_> {
         let (locals, variable) = (self.frame.locals.clone(), declaration.variable);
         let declared = &locals.variables[variable];
         let (ty, shape) = (declared.ty, self.declared_shape(declaration)?);
-        let unset = self.unset(ty);
+        let (unset, first_new) = (self.unset(ty), self.b.buffers.len());
         let value = declaration.value.as_ref().filter(|_| !self.is_undrawn(variable));
         let mut term = match value {
             Some(value) => self.expression(value)?,
@@ -91,11 +91,13 @@ impl Lowering<'_> {
         if !declared.is_mutable {
             return self.name_value(variable, declaration.version, term);
         }
-        if value.is_some() || term.is_scalar() {
-            term = Term { label: None, ..self.stored_as(&declared.name, &term)? };
+        // A buffer that was made for the value can be the variable's own.
+        let is_new = |buffer: &Buffer| buffer.index() >= first_new && self.b.is_local(*buffer);
+        if !(term.reads().iter().all(is_new) && self.is_contiguous(&term)) {
+            term = self.stored_as(&declared.name, &term)?;
         }
         self.frame.mutable.push(term.view().buffer);
-        self.bind(variable, term);
+        self.bind(variable, Term { label: None, ..term });
         Ok(())
     }
 

@@ -102,6 +102,14 @@ fn running() {
 }
 
 #[test]
+fn a_failure_after_a_solve_keeps_its_message() {
+    let text = "functions { vector gap(vector y, real k) { return y - k; } }
+        parameters { real k; } model { vector[1] root = solve_newton(gap, [0]', k); target += root[2]; }";
+    let message = failure(text, "{}");
+    assert!(message.starts_with("error: index 2 is out of range: root has size 1"), "{message}");
+}
+
+#[test]
 fn only_parameters_reject() {
     let model = model("parameters { real s; } model { if (s > 5) reject(\"s is \", s); 1 ~ normal(0, s); }", "{}");
     let mut evaluator = model.evaluator(Part::Posterior).unwrap();
