@@ -4,26 +4,46 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::shared::density::{Density, Evaluator, Fault, Part};
+use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use crate::shared::facts::Facts;
 use crate::shared::interrupt;
+use crate::shared::simulation::{Simulator, Task};
 
 /// How often the density was evaluated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluations {
     pub values: u64,
     pub gradients: u64,
+    pub simulations: u64,
 }
 
 impl Evaluations {
     pub fn add(&mut self, other: Self) {
         self.values += other.values;
         self.gradients += other.gradients;
+        self.simulations += other.simulations;
     }
 }
 
-/// One evaluator for each `Part`, made on first use.
-type Evaluators<'a> = [Option<Box<dyn Evaluator + 'a>>; 3];
+/// One evaluator for each `Part` and one simulator for each `Task`, made on first use.
+#[derive(Default)]
+struct Evaluators<'a> {
+    parts: [Option<Box<dyn Evaluator + 'a>>; 6],
+    tasks: [Option<Box<dyn Simulator + 'a>>; 5],
+}
+
+/// A model whose posterior is one part of its density.
+struct OnePart<'a>(&'a dyn Density, Part);
+
+impl Density for OnePart<'_> {
+    fn facts(&self) -> &Facts {
+        self.0.facts()
+    }
+
+    fn evaluator(&self, _: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
+        self.0.evaluator(self.1)
+    }
+}
 
 /// Shared between threads, each of which takes a `Probe`.
 pub struct Target<'a> {
@@ -57,6 +77,15 @@ impl<'a> Target<'a> {
     /// Cheap enough to call once a task.
     pub fn probe(&self) -> Probe<'_, 'a> {
         Probe { target: self, evaluators: self.shelf().idle.pop().unwrap_or_default(), made: Evaluations::default() }
+    }
+
+    /// Does some work as if `part` were the whole posterior.
+    pub fn within<T>(&self, part: Part, work: impl FnOnce(&Target) -> T) -> T {
+        let density = OnePart(self.density, part);
+        let inner = Target::new(&density);
+        let result = work(&inner);
+        self.add_evaluations(inner.take_evaluations());
+        result
     }
 
     /// The evaluations of the probes that have been dropped since the last call.
@@ -124,9 +153,28 @@ impl<'t, 'a> Probe<'t, 'a> {
         if interrupt::is_requested() {
             return Err(Fault::Interrupted);
         }
-        Ok(match &mut self.evaluators[part as usize] {
+        Ok(match &mut self.evaluators.parts[part as usize] {
             Some(evaluator) => &mut **evaluator,
             empty => &mut **empty.insert(self.target.density.evaluator(part)?),
+        })
+    }
+
+    /// Fills `row` at random, and says whether the simulation succeeded.
+    #[inline]
+    pub fn simulate(&mut self, task: Task, point: &[f64], row: &mut [f64], rng: &mut Rng) -> Result<bool, Fault> {
+        self.made.simulations += 1;
+        Ok(self.simulator(task, row.len())?.run(point, row, rng)?.is_finite())
+    }
+
+    /// For calls that are not counted as simulations.
+    #[inline]
+    pub fn simulator(&mut self, task: Task, width: usize) -> Result<&mut (dyn Simulator + 'a), Fault> {
+        if interrupt::is_requested() {
+            return Err(Fault::Interrupted);
+        }
+        Ok(match &mut self.evaluators.tasks[task as usize] {
+            Some(simulator) => &mut **simulator,
+            empty => &mut **empty.insert(self.target.density.simulator(task, width)?),
         })
     }
 }

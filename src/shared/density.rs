@@ -2,6 +2,7 @@
 
 use crate::shared::facts::Facts;
 use crate::shared::hierarchy::Hierarchy;
+use crate::shared::simulation::{Simulator, Task};
 
 /// The one random generator. Its state can be saved, so that a run can resume.
 pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;
@@ -26,6 +27,10 @@ pub enum Part {
     Likelihood,
     /// The posterior on the user's scale, whose mode does not depend on the transforms.
     WithoutJacobian,
+    /// The posterior without the terms that cannot be evaluated. A model with those refuses the parts that hold them.
+    Tractable,
+    /// The same, with every density that has a `@surrogate` replaced by it.
+    Surrogate,
 }
 
 /// A posterior on the unconstrained scale, shared between threads.
@@ -34,6 +39,11 @@ pub trait Density: Sync {
 
     /// Scratch space for one thread. The first request for a part may compile it.
     fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault>;
+
+    /// The same for a task of the terms that cannot be evaluated, whose row has this width.
+    fn simulator(&self, _task: Task, _width: usize) -> Result<Box<dyn Simulator + '_>, Fault> {
+        Err(Fault::Model("error: the model has nothing to simulate".into()))
+    }
 
     /// The same density in standardised coordinates, if some parameters have a scale that depends on others.
     fn hierarchy(&self) -> Option<Box<dyn Hierarchy + '_>> {

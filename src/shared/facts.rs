@@ -1,5 +1,7 @@
 //! What the compiler knows about a model that helps to choose a sampler.
 
+use crate::shared::simulation::Intractable;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     /// The number of unconstrained coordinates.
@@ -18,6 +20,10 @@ pub struct Facts {
     pub blocks: Vec<ParameterBlock>,
     /// Some term has a variate that is data, so that `Part::Likelihood` is not empty.
     pub has_likelihood: bool,
+    /// Some terms cannot be evaluated. The costs are then those of the others.
+    pub intractable: Option<Intractable>,
+    /// The density calls a function that has a `@surrogate`.
+    pub has_surrogate: bool,
     /// Rough nanoseconds for one value, from counted operations and never from the clock.
     pub value_cost: f64,
     /// The same for a value with its gradient.

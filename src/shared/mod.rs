@@ -6,4 +6,5 @@ pub mod facts;
 pub mod hierarchy;
 pub mod interrupt;
 pub mod math;
+pub mod simulation;
 pub mod source;

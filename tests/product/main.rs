@@ -3,10 +3,10 @@
 mod function_reference;
 mod scalars;
 
+mod commands;
 mod densities;
 mod funnels;
 mod language;
 mod layers;
 mod matrices;
 mod selector;
-mod commands;

@@ -230,7 +230,9 @@ impl Functions {
             errors.push(Diagnostic::new(name.span, format!("`{}` is declared but never defined", name.text)));
         }
         for id in ids {
-            errors.extend(this.surrogate(id).err());
+            let surrogate = this.surrogate(id).map_err(|error| errors.push(error)).ok().flatten();
+            let surrogate = surrogate.map(|cheap| this.instance(cheap));
+            errors.extend(this.intractable_error(&this.instance(id).definition, surrogate.as_deref()));
             errors.extend(this.body(id).err().into_iter().flatten());
         }
         (this, errors)
@@ -278,6 +280,10 @@ impl Functions {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let library = ENTRIES.iter().map(|entry| entry.name()).filter(|name| !name.ends_with('_'));
         self.own.keys().map(String::as_str).chain(library)
+    }
+
+    pub(super) fn own_overloads(&self, name: &str) -> impl Iterator<Item = &Definition> + Clone + use<'_> {
+        self.own.get(name).into_iter().flatten().map(|definition| &**definition)
     }
 
     pub fn is_own(&self, name: &str) -> bool {

@@ -7,6 +7,7 @@ mod declarations;
 mod expressions;
 mod functions;
 mod higher_order;
+mod intractable;
 mod scope;
 mod statements;
 pub mod typed;

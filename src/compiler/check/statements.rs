@@ -1,6 +1,7 @@
 //! Checks statements.
 
 use super::annotations::{self, Place};
+use super::intractable::summary_error;
 use super::scope::Role;
 use super::typed::*;
 use super::{Checker, Type, is_density};
@@ -280,7 +281,12 @@ impl Checker<'_> {
             let draw = self.resolve(&suffixed("_rng"), &operands[1..])?;
             self.expect(&operands[0], draw.returns, &format!("the data that `{name}_rng` simulates"));
             let summary = match summary {
-                Some(function) => Some(self.resolve(function, &[super::calls::stand_in(draw.returns, function.span)])?),
+                Some(function) => {
+                    let callee = self.resolve(function, &[super::calls::stand_in(draw.returns, function.span)])?;
+                    let error = summary_error(&self.functions.instance(callee.function), callee.returns);
+                    self.errors.extend(error.map(|message| Diagnostic::new(function.span, message)));
+                    Some(callee)
+                }
                 None => None,
             };
             Law::Simulator { draw, summary }

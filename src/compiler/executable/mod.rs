@@ -109,8 +109,12 @@ impl Executable {
     }
 
     pub fn cost(&self) -> Cost {
-        let cost = |entry| self.shards as f64 * self.program(entry).cost();
-        Cost { value: cost(Entry::Value), gradient: cost(Entry::Gradient) }
+        Cost { value: self.value_cost(), gradient: self.shards as f64 * self.program(Entry::Gradient).cost() }
+    }
+
+    /// Differentiates nothing.
+    pub fn value_cost(&self) -> f64 {
+        self.shards as f64 * self.program(Entry::Value).cost()
     }
 
     pub fn text(&self, stage: Stage) -> String {

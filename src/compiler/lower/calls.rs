@@ -190,6 +190,7 @@ impl Lowering<'_> {
 
     /// Calls a function with arguments that fit its own parameters.
     pub(super) fn apply(&mut self, function: FunctionId, arguments: Vec<Term>) -> Result<Term> {
+        let function = self.substitute(function)?;
         let instance = self.functions.instance(function);
         if let ([base, exponent], "pow", true) = (&arguments[..], instance.name(), instance.is_in_library())
             && exponent.is_scalar()

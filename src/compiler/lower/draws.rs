@@ -14,6 +14,9 @@ impl Lowering<'_> {
     /// Which operands have an item for each row. Unlike `rows`, this also splits what the library takes whole for speed.
     pub(super) fn row_operands(&self, distribution: &Distribution) -> Vec<bool> {
         let instance = self.functions.instance(distribution.function);
+        if instance.name().ends_with("_rng") {
+            return vec![false; distribution.operands.len()];
+        }
         let is_regression = instance.is_in_library() && distribution.name.ends_with("_glm");
         let pairs = instance.definition.parameters.iter().zip(&distribution.operands);
         let is_spread = |((name, pattern), operand): (&(Name, Pattern), &Term)| match pattern {

@@ -12,6 +12,7 @@ mod draws;
 mod expressions;
 mod failures;
 mod indexing;
+mod intractable;
 mod observations;
 mod operators;
 mod prior;
@@ -35,6 +36,7 @@ use crate::compiler::check::typed::{self, FunctionId, Locals, ON_PARAMETERS};
 use crate::compiler::check::{Functions, Instance};
 use crate::compiler::ir::{Buffer, Builder, Program, Value};
 use crate::shared::density::Part;
+use crate::shared::simulation::Intractable;
 use crate::shared::source::{Diagnostic, Sources, Span};
 use slots::Slot;
 use terms::{Label, Term};
@@ -76,6 +78,8 @@ pub struct Lowering<'a> {
     /// The running total, for a model that calls `target()`.
     total: Option<Buffer>,
     has_likelihood: bool,
+    intractable: Option<Intractable>,
+    has_surrogate: bool,
     /// Results of branches whose size proved constant, or which were never used.
     settled_slots: FxHashMap<Buffer, Option<Value>>,
     steps: usize,
@@ -88,6 +92,7 @@ enum Goal {
     Density(Part),
     Observations(observations::Observations),
     Prior(prior::Sweep),
+    Task(intractable::Row),
 }
 
 /// The variables of the blocks, or of one call.
@@ -164,6 +169,8 @@ impl<'a> Lowering<'a> {
             keeps_jacobian: true,
             total: None,
             has_likelihood: false,
+            intractable: None,
+            has_surrogate: false,
             settled_slots: FxHashMap::default(),
             steps: 0,
         }

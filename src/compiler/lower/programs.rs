@@ -7,6 +7,7 @@ use crate::compiler::check::typed::{Declaration, Variable, VariableId};
 use crate::compiler::ir::{self, Buffer, Program, Storage};
 use crate::compiler::syntax::tree::SectionKind;
 use crate::shared::density::Part;
+use crate::shared::simulation::Intractable;
 use crate::shared::source::{Diagnostic, Span};
 
 /// The blocks whose variables a run saves.
@@ -16,6 +17,8 @@ pub const SAVED: [SectionKind; 3] =
 pub struct DensityProgram {
     pub program: Program,
     pub has_likelihood: bool,
+    pub intractable: Option<Intractable>,
+    pub has_surrogate: bool,
     /// Where the density might jump.
     pub switches: Vec<Span>,
 }
@@ -80,7 +83,12 @@ impl Lowering<'_> {
     /// Binds the parameters to the point that the program is given, and runs the block that transforms them.
     pub(super) fn parameters(&mut self, with_transformed: bool) -> Result<()> {
         let dimension = self.free_sizes()?.into_iter().sum();
-        let (point, mut offset) = (self.b.declare("point", ir::Type::Real, Storage::Input(dimension)), 0);
+        let point = self.b.declare("point", ir::Type::Real, Storage::Input(dimension));
+        self.parameters_at(point, with_transformed)
+    }
+
+    pub(super) fn parameters_at(&mut self, point: Buffer, with_transformed: bool) -> Result<()> {
+        let mut offset = 0;
         if self.context.program.reads_target {
             self.running_total();
         }
@@ -103,6 +111,8 @@ impl Lowering<'_> {
         self.statements(self.context.program.section(SectionKind::Model), Default::default())?;
         Ok(DensityProgram {
             has_likelihood: self.has_likelihood,
+            intractable: self.intractable,
+            has_surrogate: self.has_surrogate,
             switches: std::mem::take(&mut self.switches.places),
             program: self.finish(),
         })

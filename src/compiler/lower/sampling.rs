@@ -4,7 +4,7 @@
 
 use super::terms::{Source, Term};
 use super::{Goal, Lowering, Result};
-use crate::compiler::check::typed::{Expression, FunctionId, Kind, Law, Sample, Spread};
+use crate::compiler::check::typed::{Callee, Expression, FunctionId, Kind, Law, Sample, Spread};
 use crate::compiler::check::{Functions, Type, is_density};
 use crate::compiler::ir::{Buffer, Failure, Unary, Value};
 use crate::compiler::syntax::tree::{Operator, UnaryOperator};
@@ -15,6 +15,7 @@ use crate::shared::density::Part;
 pub struct Distribution {
     /// Without a suffix.
     pub name: String,
+    /// The density or, where there is none, the simulator.
     pub function: FunctionId,
     /// The variate, then the arguments.
     pub operands: Vec<Term>,
@@ -114,7 +115,7 @@ impl Lowering<'_> {
                 };
                 let instance = this.functions.instance(function);
                 let name = instance.name().rsplit_once('_').map_or("", |(stem, _)| stem);
-                this.add_distribution(name, function, operands, [None; 2])
+                this.add_distribution(name, function, operands, [None; 2], None)
             })
         })
     }
@@ -156,14 +157,16 @@ impl Lowering<'_> {
     }
 
     pub(super) fn sample(&mut self, sample: &Sample) -> Result<()> {
-        let Law::Density(callee) = sample.law else {
-            return self.refuse(format!("`{}` has a simulator but no density", sample.name));
+        let (callee, summary) = match sample.law {
+            Law::Density(callee) => (callee, None),
+            Law::Simulator { draw, summary } => (draw, summary),
         };
         self.add_distribution(
             &sample.name,
             callee.function,
             &sample.operands,
             [sample.lower.as_ref(), sample.upper.as_ref()],
+            summary,
         )
     }
 
@@ -173,6 +176,7 @@ impl Lowering<'_> {
         function: FunctionId,
         operands: &[Expression],
         limits: [Option<&Expression>; 2],
+        summary: Option<Callee>,
     ) -> Result<()> {
         if self.skips_distribution(&operands[0]) {
             return Ok(());
@@ -180,9 +184,10 @@ impl Lowering<'_> {
         let operands = self.expressions(operands)?;
         let [lower, upper] = limits.map(|limit| limit.map(|limit| self.expression(limit)).transpose());
         let distribution = Distribution { name: name.to_owned(), function, operands, limits: [lower?, upper?] };
-        match self.goal {
-            Goal::Observations(_) => self.observe(&distribution),
-            Goal::Prior(_) => self.draw_from_prior(&distribution),
+        match (&self.goal, self.functions.obstacle(&self.functions.instance(function))) {
+            (Goal::Observations(_), _) => self.observe(&distribution),
+            (Goal::Prior(_), _) => self.draw_from_prior(&distribution),
+            (_, Some(kind)) => self.add_intractable(distribution, kind, summary),
             _ => {
                 let (operands, is_likelihood) = (distribution.operands.clone(), distribution.is_likelihood());
                 self.add_rows(function, operands, [is_likelihood, false], |this, row| {
@@ -200,9 +205,6 @@ impl Lowering<'_> {
         row: Vec<Term>,
     ) -> Result<Value> {
         let (instance, limits) = (self.functions.instance(function), &distribution.limits);
-        if instance.traits().is_estimate || instance.traits().is_unnormalized {
-            return self.refuse(format!("`{}` is not an exact density", instance.name()));
-        }
         if limits.iter().all(Option::is_none) {
             return Ok(self.apply(function, row)?.value());
         }

@@ -7,6 +7,7 @@ use crate::compiler::executable::{Executable, Runner, Stop};
 use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use crate::shared::facts::Facts;
 use crate::shared::hierarchy::Hierarchy;
+use crate::shared::simulation::{Simulator, Task};
 
 pub(super) struct ModelEvaluator<'a> {
     model: &'a Model,
@@ -28,13 +29,20 @@ impl Density for Model {
     fn hierarchy(&self) -> Option<Box<dyn Hierarchy + '_>> {
         Some(Box::new(self.standardized()?))
     }
+
+    fn simulator(&self, task: Task, width: usize) -> Result<Box<dyn Simulator + '_>, Fault> {
+        self.task_runner(task, width)
+    }
 }
 
 impl Model {
     pub(super) fn executable(&self, part: Part) -> Result<&Executable, Fault> {
         let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.density(part))?.program));
+        if matches!(part, Part::Posterior | Part::Likelihood | Part::WithoutJacobian) {
+            self.require_tractable()?;
+        }
         match part {
-            Part::Posterior => Ok(&self.posterior),
+            Part::Posterior | Part::Tractable => Ok(&self.posterior),
             _ => self.parts[part as usize].get_or_init(compile).as_ref().map_err(Fault::clone),
         }
     }

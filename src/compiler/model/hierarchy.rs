@@ -17,7 +17,7 @@ pub(super) struct Standardization {
     placer: Executable,
     posterior: Executable,
     /// By `Part`.
-    parts: [OnceLock<Executable>; 4],
+    parts: [OnceLock<Executable>; 6],
 }
 
 struct Standardized<'a> {
@@ -54,7 +54,8 @@ impl Hierarchy for Standardized<'_> {
         let Standardization { structure, posterior, parts, .. } = self.programs;
         let written = self.model.executable(part)?;
         let rewrite = || written.rewritten(|density| structure.before(density, part == Part::Prior));
-        let executable = if part == Part::Posterior { posterior } else { parts[part as usize].get_or_init(rewrite) };
+        let is_whole = matches!(part, Part::Posterior | Part::Tractable);
+        let executable = if is_whole { posterior } else { parts[part as usize].get_or_init(rewrite) };
         Ok(Box::new(ModelEvaluator::new(self.model, executable)))
     }
 

@@ -3,6 +3,7 @@
 mod data;
 mod density;
 mod hierarchy;
+mod intractable;
 mod jumps;
 mod outputs;
 mod workflow;
@@ -58,7 +59,9 @@ pub struct Model {
     coordinates: Vec<std::ops::Range<usize>>,
     posterior: Executable,
     /// By `Part`.
-    parts: [OnceLock<Result<Executable, Fault>>; 4],
+    parts: [OnceLock<Result<Executable, Fault>>; 6],
+    /// By `Task`.
+    tasks: [OnceLock<Result<Executable, Fault>>; 5],
     standardization: OnceLock<Option<hierarchy::Standardization>>,
     parameters: OnceLock<Result<Outputs, Fault>>,
     /// By the parameters that are given.
@@ -216,11 +219,12 @@ impl Model {
             let switch = jumps::find(&probe, facts.dimension, density.switches.len());
             facts.jump = switch.map(|switch| compiler.context.sources.line_of(density.switches[switch]));
         }
+        (facts.intractable, facts.has_surrogate) = (density.intractable, density.has_surrogate);
         let posterior = Executable::new(density.program);
         let cost = posterior.cost();
         (facts.has_likelihood, facts.value_cost, facts.gradient_cost) =
             (density.has_likelihood, cost.value, cost.gradient);
-        let (parts, standardization, parameters, unconstrainers) = Default::default();
+        let (parts, tasks, standardization, parameters, unconstrainers) = Default::default();
         Ok(Self {
             compiler,
             facts,
@@ -229,6 +233,7 @@ impl Model {
             coordinates,
             posterior,
             parts,
+            tasks,
             standardization,
             parameters,
             unconstrainers,

@@ -39,6 +39,7 @@ impl Model {
     /// A column for each observation, in the order that the model meets them.
     pub fn log_likelihood(&self) -> Result<Outputs, Fault> {
         self.require_likelihood()?;
+        self.require_tractable()?;
         let counter = self.compile_outputs(Vec::new(), self.compiler.lower(|lowering| lowering.pointwise(None))?);
         let (mut counter, mut rng, mut count) = (counter.evaluator(), Rng::seed_from_u64(0), [0.0]);
         for attempt in 1.. {

@@ -18,6 +18,8 @@ use crate::edge::workflow::compile::{Compiled, Program};
 use crate::edge::workflow::fit::Fit;
 use crate::edge::workflow::{density, initial, predict, sample, summary};
 use crate::edge::{files, folder, report, rounding, table};
+use crate::inference::samplers::intractable;
+use crate::inference::target::Target;
 use crate::shared::density::{Density, Part};
 
 /// For commands whose output must not vary.
@@ -115,7 +117,7 @@ fn show_fit(fit: &Fit, terminal: &Terminal) -> Result<u8> {
         let [evidence, error] = [evidence, error].map(|value| rounding::to_spread(value, 10.0 * error));
         text += &format!("log evidence {evidence}, with a standard error of {error}\n");
     }
-    print(&(text + &summary::legend(&request.inputs.labels, 12)))?;
+    print(&(text + &summary::legend(&request.inputs.labels, 12) + &summary::caveat(outcome)))?;
     let verdict = match (fit.is_trusted(), outcome.diagnostics.worst_rhat, outcome.diagnostics.least_ess) {
         (true, Some(rhat), Some(ess)) => format!("Converged (R-hat at most {rhat:.3}, ESS at least {ess:.0}). "),
         _ => String::new(),
@@ -131,6 +133,7 @@ pub fn warn(fit: &Fit) -> u8 {
     if let Some(why) = &fit.record.outcome.diagnostics.rejected_quantities {
         say(&format!("warning: some generated quantities failed, and are NaN: {}", why.trim_start_matches("error: ")));
     }
+    fit.record.outcome.diagnostics.warnings.iter().for_each(|doubt| say(&format!("warning: {doubt}.")));
     if fit.is_trusted() {
         return SUCCESS;
     }
@@ -143,8 +146,11 @@ fn summarize(run: &Path, only: Option<&[String]>, format: Format) -> Result<u8> 
     let fit = Fit::open(run)?;
     let columns = fit.columns_of(only)?;
     print(&tables::summaries(&columns, &summary::summarize(&fit, &columns)?, format))?;
+    let caveat = summary::caveat(&fit.record.outcome);
     if format == Format::Table {
-        print(&summary::legend(&fit.record.request.inputs.labels, usize::MAX))?;
+        print(&(summary::legend(&fit.record.request.inputs.labels, usize::MAX) + &caveat))?;
+    } else if !caveat.is_empty() {
+        say(&caveat);
     }
     Ok(warn(&fit))
 }
@@ -158,7 +164,9 @@ fn check(model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> 
     let compiled = compile(program, sources, FIXED_SEED, terminal)?;
     let dimension = compiled.model.facts().dimension;
     // Faults that do not depend on the parameters, such as an index out of range, show at any point.
-    compiled.model.evaluator(Part::Posterior)?.value(&vec![0.1; dimension])?;
+    let point = vec![0.1; dimension];
+    compiled.model.evaluator(Part::Tractable)?.value(&point)?;
+    intractable::rehearse(&Target::new(&compiled.model), &point)?;
     let legend = summary::legend(&compiled.inputs.labels, usize::MAX);
     print(&format!("{} has no errors. Unconstrained parameters: {dimension}.\n{legend}", model.display()))?;
     Ok(SUCCESS)

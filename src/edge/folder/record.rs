@@ -104,6 +104,8 @@ pub struct Outcome {
     pub status: Status,
     pub sampler: String,
     pub reason: String,
+    /// Why the draws are of something other than the exact posterior.
+    pub approximate: Option<String>,
     pub story: Vec<String>,
     /// Rows in each chain file.
     pub draws: usize,
@@ -118,6 +120,8 @@ pub struct Outcome {
 pub struct EvaluationCounts {
     pub values: u64,
     pub gradients: u64,
+    #[serde(default)]
+    pub simulations: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -133,6 +137,8 @@ pub struct Diagnostics {
     pub worst_rhat: Option<f64>,
     pub least_ess: Option<f64>,
     pub problems: Vec<Complaint>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// Why the first generated quantities that failed did so.
     pub rejected_quantities: Option<String>,
 }

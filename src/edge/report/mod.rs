@@ -45,6 +45,8 @@ pub fn page(fit: &Fit, only: Option<&[String]>) -> Result<String> {
     let sections = [
         format!("<h1>{title}</h1>{}", aside(&facts)),
         verdict(fit),
+        each("p", summary::caveat(outcome).lines()),
+        each("p", outcome.diagnostics.warnings.iter().map(|doubt| format!("Warning: {doubt}."))),
         story(fit),
         draws(fit, &columns, &summaries, &plotted)?,
         if request.kind == Kind::Posterior { predictive_check(fit) } else { String::new() },

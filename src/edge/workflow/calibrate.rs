@@ -135,7 +135,7 @@ fn ranks(
     truth: PriorDraw,
     rng: &mut Rng,
 ) -> Result<Option<(String, Vec<usize>)>> {
-    let log_density = compiled.model.evaluator(Part::Posterior)?.value(&truth.point)?;
+    let log_density = compiled.model.evaluator(Part::Tractable)?.value(&truth.point)?;
     let truth = [truth.parameters, vec![log_density]].concat();
     let parameters = compiled.model.variables().iter().filter(|variable| variable.section == Section::Parameters);
     let save = Some(parameters.map(|variable| variable.name.clone()).collect());

@@ -6,8 +6,7 @@ use crate::edge::error::Result;
 use crate::inference::optimize::maximize;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::{Density, Evaluator, Fault, Part};
-use crate::shared::facts::Facts;
+use crate::shared::density::Part;
 
 /// In standard deviations, for the slopes of the outputs.
 const STEP: f64 = 1e-3;
@@ -23,8 +22,8 @@ pub struct Mode {
 
 /// With the `jacobian`, the mode is that of the unconstrained coordinates.
 pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode> {
-    let objective = Objective { model, part: if jacobian { Part::Posterior } else { Part::WithoutJacobian } };
-    let maximum = maximize(&Target::new(&objective), options)?;
+    let part = if jacobian { Part::Posterior } else { Part::WithoutJacobian };
+    let maximum = Target::new(model).within(part, |objective| maximize(objective, options))?;
     let estimated = model.variables().iter().filter(|variable| variable.section != Section::GeneratedQuantities);
     let layout = Layout::of(model.outputs(Some(&estimated.map(|variable| variable.name.clone()).collect::<Vec<_>>()))?);
     let mut rows = layout.rows();
@@ -43,20 +42,4 @@ pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode
     }
     let standard_errors = maximum.laplace.map(|_| variances.into_iter().map(f64::sqrt).collect());
     Ok(Mode { log_density: maximum.log_density, columns: layout.columns.clone(), values, standard_errors })
-}
-
-/// A model whose posterior is one part of its density.
-struct Objective<'a> {
-    model: &'a Model,
-    part: Part,
-}
-
-impl Density for Objective<'_> {
-    fn facts(&self) -> &Facts {
-        self.model.facts()
-    }
-
-    fn evaluator(&self, _: Part) -> std::result::Result<Box<dyn Evaluator + '_>, Fault> {
-        self.model.evaluator(self.part)
-    }
 }

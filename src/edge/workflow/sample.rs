@@ -18,7 +18,7 @@ use crate::inference::diagnostics::{self, Problem};
 use crate::inference::options::Options;
 use crate::inference::run::{Progress, Report, Run};
 use crate::inference::samplers::{self, settings::parse_request};
-use crate::inference::target::Target;
+use crate::inference::target::{Evaluations, Target};
 use crate::shared::density::Density;
 use crate::shared::facts::SamplerRequest;
 
@@ -246,7 +246,7 @@ impl Session<'_> {
             status,
             sampler: sampler.to_owned(),
             draws: self.writer.extent.draws,
-            evaluations: EvaluationCounts { values: evaluations.values, gradients: evaluations.gradients },
+            evaluations: counts(evaluations),
             seconds: self.state.seconds,
             ..Outcome::default()
         }
@@ -282,6 +282,10 @@ impl Session<'_> {
     }
 }
 
+fn counts(Evaluations { values, gradients, simulations }: Evaluations) -> EvaluationCounts {
+    EvaluationCounts { values, gradients, simulations }
+}
+
 fn finished(report: &Report, extent: &Extent, seconds: Timings) -> Outcome {
     let complaint = |problem: &Problem| Complaint {
         finding: problem.finding.clone(),
@@ -294,16 +298,18 @@ fn finished(report: &Report, extent: &Extent, seconds: Timings) -> Outcome {
         status: Status::Finished,
         sampler: report.sampler.clone(),
         reason: report.reason.clone(),
+        approximate: report.description.approximate.clone(),
         story: report.story.clone(),
         draws: report.draws,
         settings: report.description.settings.clone(),
-        evaluations: EvaluationCounts { values: report.evaluations.values, gradients: report.evaluations.gradients },
+        evaluations: counts(report.evaluations),
         seconds,
         diagnostics: Diagnostics {
             trusted: report.problems.is_empty(),
             worst_rhat: finite(diagnostics::worst_rhat(&report.parameters)),
             least_ess: finite(diagnostics::least_ess(&report.parameters)),
             problems: report.problems.iter().map(complaint).collect(),
+            warnings: report.description.warnings.clone(),
             rejected_quantities: extent.rejection.clone(),
         },
         findings: report.description.findings.clone(),

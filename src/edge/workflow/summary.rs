@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::fit::Fit;
 use crate::edge::data::labels::Labels;
 use crate::edge::error::Result;
-use crate::edge::folder::record::{Kind, Request, SavedVariable};
+use crate::edge::folder::record::{Kind, Outcome, Request, SavedVariable};
 use crate::edge::table;
 use crate::inference::diagnostics::{self, Summary};
 
@@ -60,6 +60,11 @@ pub fn screenful(request: &Request, columns: &[String]) -> Vec<String> {
     }
     shown.truncate(SCREEN_ROWS);
     shown
+}
+
+/// A line that says why a result is approximate, or nothing.
+pub fn caveat(outcome: &Outcome) -> String {
+    outcome.approximate.iter().map(|why| format!("Approximate: {}.\n", printable(why))).collect()
 }
 
 /// Such as `site: 1 = north, 2 = south`, with at most `most` labels a variable.

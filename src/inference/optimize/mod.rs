@@ -196,7 +196,7 @@ fn random_start(
     Ok(None)
 }
 
-fn random_point(dimension: usize, given: Option<&Vec<f64>>, radius: f64, rng: &mut Rng) -> Vec<f64> {
+pub(super) fn random_point(dimension: usize, given: Option<&Vec<f64>>, radius: f64, rng: &mut Rng) -> Vec<f64> {
     let given = |index: usize| given.map(|point| point[index]).filter(|x| !x.is_nan());
     (0..dimension).map(|index| given(index).unwrap_or_else(|| rng.random_range(-radius..radius))).collect()
 }

@@ -110,6 +110,7 @@ impl Run {
         }
         if let Some(plan) = Plan::stated(facts, &options) {
             drop(samplers::configure(&plan.request)?);
+            samplers::intractable::require_suited(&plan.request.name, facts)?;
         }
         Ok(Self { options, story: Story::new(), evaluations: Evaluations::default(), noncentring: None, attempt: None })
     }
@@ -248,7 +249,7 @@ impl Attempt {
             let room = self.planned_draws.min(MOST_DRAWS) * width;
             self.kept.par_iter_mut().zip(&chains).try_for_each(|(kept, draws)| {
                 let (mut probe, start) = (target.probe(), kept.len());
-                let evaluator = probe.evaluator(Part::Posterior)?;
+                let evaluator = probe.evaluator(Part::Tractable)?;
                 kept.reserve(room.saturating_sub(start));
                 kept.resize(start + count * width, 0.0);
                 let mut rows = kept[start..].chunks_exact_mut(width).enumerate();

@@ -5,6 +5,7 @@ pub mod copula;
 pub mod ensemble;
 pub mod fixed;
 pub mod independence;
+pub mod intractable;
 pub mod kernels;
 pub mod ladder;
 pub mod metropolis;
@@ -32,12 +33,17 @@ type Configure = fn(&mut Settings) -> Result<Builder, String>;
 
 /// Every name that a user may ask for.
 const SAMPLERS: &[(&str, Configure)] = &[
+    ("abc", intractable::abc::configure),
     ("acimh", copula::configure_acimh),
     ("am", single::configure_am),
+    ("bsl", intractable::configure_bsl),
     ("cimh", copula::configure_cimh),
     ("ensemble", ensemble::configure),
+    ("exchange", intractable::configure_exchange),
     ("mala", single::configure_mala),
+    ("mcmh", intractable::configure_mcmh),
     ("nuts", nuts::configure),
+    ("pseudo_marginal", intractable::configure_pseudo_marginal),
     ("rwmh", single::configure_rwmh),
     ("smc", tempered::smc::configure),
     ("tempering", tempered::parallel::configure),
@@ -84,6 +90,11 @@ backends! {
     Ensemble(ensemble::Ensemble),
     Tempering(chains::Chains<tempered::parallel::Ladder>),
     Smc(tempered::smc::Smc),
+    Abc(intractable::abc::Abc),
+    AbcChains(chains::Chains<intractable::abc::AbcChain>),
+    Noisy(chains::Chains<intractable::NoisyChain>),
+    Screened(chains::Chains<intractable::surrogate::Screened>),
+    Corrected(chains::Chains<intractable::surrogate::Corrected>),
 }
 
 /// Checks a request's name and settings.

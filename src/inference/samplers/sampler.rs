@@ -73,6 +73,10 @@ pub struct Description {
     pub settings: Map<String, Value>,
     /// What it learned, such as `acceptance`, `log_evidence` or `vine`.
     pub findings: Map<String, Value>,
+    /// Why the draws are of something other than the exact posterior, as a clause.
+    pub approximate: Option<String>,
+    /// Doubts that more draws would not settle, but which do not condemn the run. A clause each.
+    pub warnings: Vec<String>,
 }
 
 impl Description {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Builder;
 use super::chains::{Chains, Kernel, read_thin};
+use super::intractable::surrogate::{Corrected, Role, Screened};
 use super::kernels::{DENSE_DIMENSIONS, Langevin, Learning, Local, Manifold, Retry, Scale, State, Walk};
 use super::sampler::Description;
 use super::settings::Settings;
@@ -92,7 +93,7 @@ fn configure(
 ) -> Result<Builder, String> {
     let is_full = settings.choice("proposal", &[("full", true), ("diagonal", false)])?;
     let (step, acceptance) = (settings.number("step", 1e-9..=1e9)?, settings.number("acceptance", 0.01..=0.99)?);
-    let thin = read_thin(settings)?;
+    let (thin, role) = (read_thin(settings)?, Role::read(settings)?);
     Ok(Box::new(move |target, options, _| {
         if is_dense || is_full == Some(true) {
             check_dense(target, "a full proposal")?;
@@ -100,7 +101,14 @@ fn configure(
         let start = Start::find(target, options)?;
         let mut local = local(Scale::of(&start, is_full));
         local.size_mut().set(step, acceptance);
-        Ok(Chains::new(Single::dispersed(&local, &start, target, options)?, options).with_thin(thin).into())
+        let chains = Single::dispersed(&local, &start, target, options)?;
+        Ok(match Role::settle(role, target.facts())? {
+            Role::Ignore => Chains::new(chains, options).with_thin(thin).into(),
+            Role::Screen => Chains::new(Screened::all(chains, target)?, options).with_thin(thin).into(),
+            Role::Correct => {
+                Chains::new(Corrected::all(chains, None, target, options)?, options).with_thin(thin).into()
+            }
+        })
     }))
 }
 

@@ -8,6 +8,7 @@ use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::samplers::fixed::Fixed;
 use crate::inference::samplers::independence::Independence;
+use crate::inference::samplers::intractable::{self, surrogate};
 use crate::inference::samplers::nuts::{Nuts, NutsSettings};
 use crate::inference::samplers::sampler::Story;
 use crate::inference::samplers::{self, Backend, ladder};
@@ -82,6 +83,10 @@ impl Plan {
             asked(request, "--sampler asks for it")
         } else if let Some(request) = &facts.sampler {
             asked(request, "the model's @sampler asks for it")
+        } else if let Some(kind) = facts.intractable {
+            Self::named(intractable::serving(kind)[0], format!("the likelihood {}", kind.text()))
+        } else if facts.has_surrogate {
+            Self::named("am", "the model has a @surrogate to screen proposals with")
         } else if facts.multimodal {
             Self::named("tempering", "the model is marked @multimodal")
         } else if facts.nonsmooth {
@@ -115,6 +120,9 @@ pub fn choose(target: &Target, options: &Options, story: &mut Story) -> Result<C
     } else {
         explore(target, options, story)?
     };
+    if target.facts().has_surrogate && !surrogate::USERS.contains(&choice.name.as_str()) {
+        story.push(format!("Left the @surrogate aside: {} has no use for one.", choice.name));
+    }
     story.push(format!("Chose {}: {}.", choice.name, choice.reason));
     Ok(choice)
 }

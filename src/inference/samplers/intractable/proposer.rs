@@ -1,0 +1,83 @@
+//! Proposals for chains whose acceptance rate says more about the noise of simulation than about the step.
+
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use crate::inference::gaussian::{Gaussian, fill_normal};
+use crate::inference::samplers::kernels::{Scale, StepSize};
+use crate::inference::samplers::metropolis::Hastings;
+use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
+use crate::shared::density::Rng;
+
+/// Rough nanoseconds to propose.
+pub const PROPOSAL_COST: f64 = 100.0;
+/// The share of a walk's steps that are short, for narrow places, and their relative size.
+const SHORT_STEPS: (f64, f64) = (0.3, 0.3);
+
+/// A mixture of a random walk and of leaps to anywhere, both shaped by a guess at the posterior.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Proposer {
+    pub shape: Gaussian,
+    /// Multiplies the walk's step, which is otherwise the best for a normal posterior.
+    pub size: StepSize,
+    /// The share of leaps.
+    pub leaps: f64,
+    cover: StudentMixture,
+    walk: Scale,
+}
+
+/// Working space, with the latest candidate.
+#[derive(Clone, Default)]
+pub struct Candidate {
+    pub point: Vec<f64>,
+    noise: Vec<f64>,
+    scratch: Scratch,
+}
+
+impl Proposer {
+    pub fn new(shape: Gaussian) -> Self {
+        let dimension = shape.dimension();
+        Self {
+            size: StepSize::new(1.0, 0.25),
+            leaps: if dimension <= 10 { 0.75 } else { 0.25 },
+            cover: StudentMixture::around(shape.clone(), 6 + dimension / 2 * 2),
+            walk: Scale::Full(&shape.factor * (2.38 / (dimension as f64).sqrt())),
+            shape,
+        }
+    }
+
+    /// Takes on the shape of points laid end to end, as far as there are enough different ones to show it.
+    pub fn learn(&mut self, points: &[f64]) {
+        let dimension = self.shape.dimension();
+        let Some(Gaussian { mean, factor }) = Gaussian::fit(points, dimension) else { return };
+        let rows = points.chunks_exact(dimension);
+        let different = rows.clone().zip(rows.skip(1)).filter(|(one, next)| one != next).count() as f64;
+        let trust = different / (different + (dimension * (dimension + 1)) as f64);
+        let old = &self.shape.factor * self.size.value.min(1.0);
+        let covariance = &factor * factor.transpose() * trust + &old * old.transpose() * (1.0 - trust);
+        if let Some(shape) = Gaussian::new(mean, covariance) {
+            let size = if self.size.is_fixed { self.size.clone() } else { StepSize::new(1.0, self.size.goal) };
+            *self = Self { size, leaps: self.leaps, ..Self::new(shape) };
+        }
+    }
+
+    #[inline]
+    pub fn propose(
+        &self,
+        from: &[f64],
+        Candidate { point, noise, scratch }: &mut Candidate,
+        rng: &mut Rng,
+    ) -> Hastings {
+        point.resize(from.len(), 0.0);
+        if rng.random::<f64>() < self.leaps {
+            self.cover.draw(rng, point, scratch);
+            return Hastings::densities(self.cover.log_density(point, scratch), self.cover.log_density(from, scratch));
+        }
+        noise.resize(from.len(), 0.0);
+        fill_normal(rng, noise);
+        let is_short = !self.size.is_fixed && rng.random::<f64>() < SHORT_STEPS.0;
+        let shortening = if is_short { SHORT_STEPS.1 } else { 1.0 };
+        self.walk.displace(from, shortening * self.size.value, noise, point);
+        Hastings::SYMMETRIC
+    }
+}

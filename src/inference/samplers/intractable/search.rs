@@ -1,0 +1,175 @@
+//! Brings noisy chains to the posterior, and learns its shape and the effort that its estimates need.
+//!
+//! Far from the posterior estimates are so noisy that a lucky one would hold a chain for ever. So the search renews
+//! the current estimate at every step. That samples the wrong distribution, and only gives the real chains a start.
+
+use rayon::prelude::*;
+
+use super::auxiliary::Form;
+use super::chain::{Likelihood, NoisyChain};
+use super::mean;
+use super::proposer::Proposer;
+use super::rows::{Rows, spread};
+use crate::inference::diagnostics::{summarize, worst_rhat};
+use crate::inference::gaussian::Gaussian;
+use crate::inference::optimize::{Start, given_point, random_point};
+use crate::inference::options::Options;
+use crate::inference::samplers::chains::Kernel;
+use crate::inference::samplers::kernels::State;
+use crate::inference::samplers::sampler::{Draws, Story};
+use crate::inference::target::{Probe, Target};
+use crate::shared::density::{Fault, Part, Rng};
+
+/// Points that a chain chooses its start from, and how many times as many it tries while none will do.
+const CANDIDATES: (usize, usize) = (40, 25);
+const MOST_ROUNDS: usize = 15;
+/// Rounds are short, so this only shows that the chains have met and no longer drift.
+const SETTLED_RHAT: f64 = 1.5;
+/// The step of `mcmh`, as a share of the usual one. The bias of its estimate grows fast with the distance.
+const MCMH_STEP: f64 = 0.45;
+
+pub fn find_posterior(
+    likelihood: impl FnOnce(Rows) -> Result<Likelihood, Fault>,
+    target: &Target,
+    options: &Options,
+    story: &mut Story,
+) -> Result<Vec<NoisyChain>, Fault> {
+    let (prior, valid) = target.within(Part::Tractable, |tractable| {
+        let start = Start::find(tractable, options)?;
+        Ok::<_, Fault>(((!start.modes.is_empty()).then(|| start.gaussian()), start.points(tractable, options, 1)?))
+    })?;
+    let (mut probe, mut rng) = (target.probe(), options.rng("search", 0));
+    let likelihood = likelihood(Rows::measure(&mut probe, &valid[0])?)?;
+    let start = |chain| first_chain(&likelihood, prior.as_ref(), given_point(options, chain), &mut probe, &mut rng);
+    let mut chains = (0..options.chains).map(start).collect::<Result<Vec<_>, _>>()?;
+    let mut rngs: Vec<Rng> = (0..chains.len()).map(|chain| options.rng("search", 1 + chain)).collect();
+    let steps = 60 + 40 * target.dimension().min(20);
+    let mut rounds = 0;
+    loop {
+        rounds += 1;
+        let explore = |(chain, rng)| explore(chain, steps, &mut target.probe(), rng);
+        let mut paths = (&mut chains, &mut rngs).into_par_iter().map(explore).collect::<Result<Vec<_>, _>>()?;
+        let points: Vec<&[f64]> = paths.iter().map(|path| &path.points[..]).collect();
+        let mut is_settled = rounds > 1 && worst_rhat(&summarize(&points, target.dimension())) < SETTLED_RHAT;
+        if rounds > 1 && matches!(likelihood, Likelihood::Estimated(_)) {
+            rescue_stragglers(&mut chains, &mut paths);
+            is_settled &= !retune(&mut chains, false, &mut probe, &mut rng)?;
+        }
+        NoisyChain::end_window(&mut chains, &paths);
+        if is_settled || rounds == MOST_ROUNDS {
+            break;
+        }
+    }
+    story.push(format!("Searched for the posterior for {} steps a chain.", rounds * steps));
+    retune(&mut chains, true, &mut probe, &mut rng)?;
+    for NoisyChain { likelihood, proposer, state, log_likelihood, .. } in &mut chains {
+        *proposer = Proposer::new(proposer.shape.clone());
+        *log_likelihood = likelihood.at(&state.point, &mut probe, &mut rng)?;
+        if let Likelihood::Unnormalized(auxiliary) = likelihood {
+            auxiliary.settle(&state.point, &mut probe, &mut rng)?;
+            if auxiliary.form != Form::Exchange {
+                proposer.leaps = 0.0;
+                proposer.size.set(Some(MCMH_STEP), None);
+            }
+        }
+    }
+    if let Likelihood::Estimated(estimator) = &chains[0].likelihood {
+        story.push(estimator.sentence());
+    }
+    Ok(chains)
+}
+
+/// At the best of some points from around the origin and from a normal fit to the prior.
+fn first_chain(
+    likelihood: &Likelihood,
+    prior: Option<&Gaussian>,
+    given: Option<&Vec<f64>>,
+    probe: &mut Probe,
+    rng: &mut Rng,
+) -> Result<NoisyChain, Fault> {
+    let dimension = probe.facts().dimension;
+    let mut valid = None;
+    for _ in 0..CANDIDATES.1 {
+        let candidate = |index: usize| {
+            let mut point = random_point(dimension, given, 2.0, rng);
+            if let Some(prior) = prior.filter(|_| index.is_multiple_of(2)) {
+                prior.draw(rng, &mut point);
+                point
+                    .iter_mut()
+                    .zip(given.into_iter().flatten())
+                    .filter(|(_, x)| !x.is_nan())
+                    .for_each(|(x, given)| *x = *given);
+            }
+            Ok((State { log_density: probe.value_of(Part::Tractable, &point)?, point }, f64::NEG_INFINITY))
+        };
+        let mut candidates = (0..CANDIDATES.0).map(candidate).collect::<Result<Vec<_>, Fault>>()?;
+        candidates.retain(|(state, _)| state.log_density.is_finite());
+        valid = valid.or(candidates.first().map(|(state, _)| state.point.clone()));
+        spread(&mut candidates, (1, likelihood.cost()), probe, rng, |candidates, probe, rng| {
+            candidates
+                .iter_mut()
+                .try_for_each(|(state, log)| likelihood.at(&state.point, probe, rng).map(|at| *log = at))
+        })?;
+        // Without its constant, a density says nothing about which point is better.
+        let weight = f64::from(matches!(likelihood, Likelihood::Estimated(_)));
+        let height = |(state, log): &(State, f64)| state.log_density + weight * log;
+        let best =
+            candidates.into_iter().filter(|(_, log)| log.is_finite()).max_by(|a, b| height(a).total_cmp(&height(b)));
+        if let Some((state, log_likelihood)) = best {
+            let deviations = prior.map_or_else(|| vec![1.0; dimension], Gaussian::deviations);
+            let steps: Vec<f64> = deviations.iter().map(|deviation| 0.1 * deviation.min(1.0)).collect();
+            let mut proposer = Proposer::new(Gaussian::diagonal(state.point.clone(), &steps));
+            proposer.leaps = 0.0;
+            return Ok(NoisyChain::new(likelihood.clone(), proposer, state, log_likelihood));
+        }
+    }
+    let failure = valid.map(|point| likelihood.rows().failure(&point, probe)).transpose()?.flatten();
+    let zero = "The data may be impossible there, or a summary may never vary".to_owned();
+    Err(Fault::Model(format!(
+        "the likelihood is zero at all of {} starting points; give a better one with --init. {}",
+        CANDIDATES.0 * CANDIDATES.1,
+        failure.map_or(zero, |why| format!("At one of them: {why}"))
+    )))
+}
+
+/// Returns the later half of the path, with its log densities.
+fn explore(chain: &mut NoisyChain, steps: usize, probe: &mut Probe, rng: &mut Rng) -> Result<Draws, Fault> {
+    let mut path = Draws::default();
+    for step in 0..steps {
+        let renewed = chain.likelihood.at(&chain.state.point, probe, rng)?;
+        if renewed.is_finite() {
+            chain.log_likelihood = renewed;
+        }
+        let acceptance = chain.step(probe, rng, true)?;
+        chain.proposer.size.update(acceptance);
+        if 2 * step >= steps {
+            path.push(&chain.state.point, chain.state.log_density + chain.log_likelihood, &[]);
+        }
+    }
+    Ok(path)
+}
+
+/// Chains that are far below the best one, too far for their place to hold any mass, join it.
+fn rescue_stragglers(chains: &mut [NoisyChain], paths: &mut [Draws]) {
+    let heights: Vec<f64> = paths.iter().map(|path| mean(path.log_densities.iter().copied())).collect();
+    let best = (0..heights.len()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
+    let gap = 12.0 + 2.0 * chains[0].state.point.len() as f64;
+    for straggler in (0..heights.len()).filter(|&chain| heights[chain] < heights[best] - gap) {
+        (chains[straggler], paths[straggler]) = (chains[best].clone(), paths[best].clone());
+    }
+}
+
+/// Measures the noise at the chains' points, and changes the effort unless this `is_final`. Says whether it rose.
+fn retune(chains: &mut [NoisyChain], is_final: bool, probe: &mut Probe, rng: &mut Rng) -> Result<bool, Fault> {
+    let Likelihood::Estimated(mut estimator) = chains[0].likelihood.clone() else { return Ok(false) };
+    let centre = &chains[0].proposer.shape.mean[..];
+    let points: Vec<&[f64]> = chains.iter().take(4).map(|chain| &chain.state.point[..]).chain([centre]).collect();
+    estimator.is_searching = !is_final;
+    estimator.measure(&points, probe, rng)?;
+    if is_final {
+        estimator.inspect(points[0], probe, rng)?;
+    }
+    let has_risen = !is_final && estimator.adjust();
+    chains.iter_mut().for_each(|chain| chain.likelihood = Likelihood::Estimated(estimator.clone()));
+    Ok(has_risen)
+}

@@ -1,0 +1,273 @@
+//! Uses for a cheap stand-in for the density: screening candidates, or sampling it and correcting the result.
+
+use std::collections::VecDeque;
+
+use rand::RngExt;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::estimator::Estimator;
+use super::rows::spread;
+use crate::inference::diagnostics::{Problem, WeightQuality};
+use crate::inference::options::Options;
+use crate::inference::samplers::chains::Kernel;
+use crate::inference::samplers::independence::PARETO_K_LIMIT;
+use crate::inference::samplers::kernels::{Local, State, Surface};
+use crate::inference::samplers::metropolis::{Hastings, Ratio};
+use crate::inference::samplers::particles::log_sum_exp;
+use crate::inference::samplers::sampler::{Description, Review};
+use crate::inference::samplers::settings::Settings;
+use crate::inference::samplers::single::Single;
+use crate::inference::target::{Probe, Target};
+use crate::shared::density::{Fault, Part, Rng};
+use crate::shared::facts::Facts;
+
+/// The samplers that can use a surrogate.
+pub const USERS: [&str; 7] = ["abc", "am", "exchange", "mala", "mcmh", "pseudo_marginal", "rwmh"];
+/// The share of steps that ignore the surrogate, so that chains also reach what it wrongly rules out.
+const UNSCREENED: f64 = 0.05;
+/// Points of the surrogate's chain that are weighed together.
+const BATCH: usize = 64;
+const PILOT_BATCHES: usize = 4;
+/// The most weights of a chain that the final review reads.
+const REVIEWED: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Ignore,
+    /// Delayed acceptance (Christen and Fox 2005).
+    Screen,
+    /// Importance sampling (Vihola, Helske and Franks 2020).
+    Correct,
+}
+
+impl Role {
+    const NAMES: [(&str, Self); 3] = [("ignore", Self::Ignore), ("screen", Self::Screen), ("correct", Self::Correct)];
+
+    pub fn read(settings: &mut Settings) -> Result<Option<Self>, String> {
+        settings.choice("surrogate", &Self::NAMES)
+    }
+
+    /// For a sampler that has no weights to correct with.
+    pub fn read_screening(settings: &mut Settings) -> Result<Option<Self>, String> {
+        settings.choice("surrogate", &Self::NAMES[..2])
+    }
+
+    pub fn settle(asked: Option<Self>, facts: &Facts) -> Result<Self, Fault> {
+        match asked {
+            Some(Self::Screen | Self::Correct) if !facts.has_surrogate => {
+                Err(Fault::Model("the setting `surrogate` needs a function that is marked `@surrogate`".into()))
+            }
+            Some(role) => Ok(role),
+            None => Ok(if facts.has_surrogate { Self::Screen } else { Self::Ignore }),
+        }
+    }
+
+    pub fn describe(self) -> Description {
+        Description::default().setting("surrogate", Self::NAMES[self as usize].0)
+    }
+
+    fn add_to(self, mut description: Description) -> Description {
+        description.settings.extend(self.describe().settings);
+        description
+    }
+}
+
+/// Whether this step is screened.
+pub fn is_consulted(rng: &mut Rng) -> bool {
+    rng.random::<f64>() >= UNSCREENED
+}
+
+struct Cheap<'p, 't, 'a>(&'p mut Probe<'t, 'a>);
+
+impl Surface for Cheap<'_, '_, '_> {
+    fn value(&mut self, point: &[f64]) -> Result<f64, Fault> {
+        self.0.value_of(Part::Surrogate, point)
+    }
+
+    fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        self.0.gradient_of(Part::Surrogate, point, gradient)
+    }
+}
+
+/// A step on the surrogate is a proposal for the posterior, which is evaluated only if that step moves.
+#[derive(Serialize, Deserialize)]
+pub struct Screened {
+    exact: Single,
+    /// At the same point.
+    cheap: Single,
+}
+
+impl Screened {
+    pub fn all(chains: Vec<Single>, target: &Target) -> Result<Vec<Self>, Fault> {
+        let screened = |exact: Single| {
+            let state = State::at(exact.state.point.clone(), &mut Cheap(&mut target.probe()))?;
+            Ok(Self { cheap: Single { local: exact.local.clone(), state }, exact })
+        };
+        chains.into_iter().map(screened).collect()
+    }
+}
+
+impl Kernel for Screened {
+    fn step(&mut self, probe: &mut Probe, rng: &mut Rng, adapting: bool) -> Result<f64, Fault> {
+        let Self { exact, cheap } = self;
+        if !is_consulted(rng) {
+            let acceptance = exact.step(probe, rng, adapting)?;
+            cheap.state.move_to(&exact.state.point, Cheap(probe).value(&exact.state.point)?);
+            return Ok(acceptance);
+        }
+        let before = cheap.state.log_density;
+        if before.is_finite() {
+            cheap.local.step(&mut cheap.state, &mut Cheap(probe), rng, adapting)?;
+        }
+        if cheap.state.point == exact.state.point {
+            return Ok(0.0);
+        }
+        let value = probe.value(&cheap.state.point)?;
+        let ratio = Ratio::new(exact.state.log_density, value, Hastings::densities(cheap.state.log_density, before));
+        if ratio.accept(rng) {
+            exact.state.move_to(&cheap.state.point, value);
+        } else {
+            cheap.state.move_to(&exact.state.point, before);
+        }
+        Ok(ratio.probability())
+    }
+
+    fn record(&mut self) -> (&[f64], f64) {
+        self.exact.record()
+    }
+
+    fn step_cost(&self, facts: &Facts) -> f64 {
+        0.5 * self.exact.step_cost(facts) + 30.0
+    }
+
+    fn describe(chains: &[Self]) -> Description {
+        Role::Screen.add_to(chains[0].cheap.local.describe())
+    }
+}
+
+/// A chain on the surrogate, each of whose points is repeated about as often as its importance weight says. The rows
+/// then have equal weight, and ordinary tools see the repeats as autocorrelation.
+#[derive(Serialize, Deserialize)]
+pub struct Corrected {
+    local: Local,
+    cheap: State,
+    /// For a likelihood that can only be estimated.
+    estimator: Option<Estimator>,
+    /// The weight that is worth one row.
+    log_unit: f64,
+    /// How many more rows the current point is owed.
+    credit: f64,
+    current: State,
+    /// Points to come, with their log weights.
+    waiting: VecDeque<(State, f64)>,
+    log_weights: Vec<f64>,
+}
+
+impl Corrected {
+    pub fn all(
+        chains: Vec<Single>,
+        estimator: Option<Estimator>,
+        target: &Target,
+        options: &Options,
+    ) -> Result<Vec<Self>, Fault> {
+        let corrected = |(index, Single { mut local, state })| {
+            let (mut probe, mut rng) = (target.probe(), options.rng("surrogate", index));
+            let mut cheap = State::at(state.point.clone(), &mut Cheap(&mut probe))?;
+            for _ in 0..500 + 200 * target.dimension() {
+                local.step(&mut cheap, &mut Cheap(&mut probe), &mut rng, true)?;
+            }
+            let (estimator, waiting, log_weights) = (estimator.clone(), VecDeque::new(), Vec::new());
+            let mut chain =
+                Self { local, cheap, estimator, log_unit: 0.0, credit: 0.0, current: state, waiting, log_weights };
+            (0..PILOT_BATCHES).try_for_each(|_| chain.weigh_batch(&mut probe, &mut rng, true))?;
+            chain.log_unit = log_sum_exp(&chain.log_weights) - (chain.log_weights.len() as f64).ln();
+            chain.log_unit.is_finite().then_some(chain).ok_or_else(|| {
+                Fault::Model("the surrogate and the posterior have no points in common; use surrogate=screen".into())
+            })
+        };
+        chains.into_par_iter().enumerate().map(corrected).collect()
+    }
+
+    fn weighing_cost(&self, facts: &Facts) -> f64 {
+        facts.value_cost + self.estimator.as_ref().map_or(0.0, Estimator::cost)
+    }
+
+    /// Steps on the surrogate between points that are weighed.
+    fn spacing(&self) -> usize {
+        4 + 4 * self.cheap.point.len()
+    }
+
+    fn weigh_batch(&mut self, probe: &mut Probe, rng: &mut Rng, adapting: bool) -> Result<(), Fault> {
+        let mut batch = Vec::with_capacity(BATCH);
+        for _ in 0..BATCH {
+            for _ in 0..self.spacing() {
+                self.local.step(&mut self.cheap, &mut Cheap(probe), rng, adapting)?;
+            }
+            batch.push((self.cheap.clone(), -self.cheap.log_density));
+        }
+        spread(&mut batch, (1, self.weighing_cost(probe.facts())), probe, rng, |batch, probe, rng| {
+            for (state, log_weight) in batch {
+                state.log_density = probe.value_of(Part::Tractable, &state.point)?;
+                let estimate =
+                    self.estimator.as_ref().map(|estimator| estimator.log_estimate(&state.point, probe, rng));
+                *log_weight += state.log_density + estimate.transpose()?.unwrap_or(0.0);
+            }
+            Ok(())
+        })?;
+        self.log_weights.extend(batch.iter().map(|point| point.1).take(REVIEWED - self.log_weights.len()));
+        self.waiting.extend(batch);
+        Ok(())
+    }
+
+    fn quality(chains: &[Self]) -> WeightQuality {
+        WeightQuality::of(&chains.iter().flat_map(|chain| &chain.log_weights).copied().collect::<Vec<_>>())
+    }
+}
+
+impl Kernel for Corrected {
+    /// Returns 1 on reaching a new point.
+    fn step(&mut self, probe: &mut Probe, rng: &mut Rng, adapting: bool) -> Result<f64, Fault> {
+        self.credit -= 1.0;
+        let is_spent = self.credit <= 0.0;
+        while self.credit <= 0.0 {
+            match self.waiting.pop_front() {
+                Some((state, log_weight)) => {
+                    (self.current, self.credit) = (state, self.credit + (log_weight - self.log_unit).exp());
+                }
+                None => self.weigh_batch(probe, rng, adapting)?,
+            }
+        }
+        Ok(f64::from(is_spent))
+    }
+
+    fn record(&mut self) -> (&[f64], f64) {
+        (&self.current.point, self.current.log_density)
+    }
+
+    fn step_cost(&self, facts: &Facts) -> f64 {
+        2.0 * self.weighing_cost(facts) + 50.0 * self.spacing() as f64
+    }
+
+    fn review(chains: &mut [Self]) -> Review {
+        let pareto_k = Self::quality(chains).pareto_k;
+        if pareto_k < PARETO_K_LIMIT {
+            return Review::Pass;
+        }
+        Review::Fail(Problem {
+            finding: format!("the importance weights have a Pareto k of {pareto_k:.2} (limit {PARETO_K_LIMIT})"),
+            parameters: Vec::new(),
+            cause: "The surrogate's posterior is narrower than the real one, or lies elsewhere.".into(),
+            advice: "Make the surrogate wider, or use surrogate=screen.".into(),
+        })
+    }
+
+    fn describe(chains: &[Self]) -> Description {
+        let WeightQuality { ess_fraction, pareto_k } = Self::quality(chains);
+        let description = match &chains[0].estimator {
+            Some(estimator) => estimator.describe(Description::default()),
+            None => chains[0].local.describe(),
+        };
+        Role::Correct.add_to(description).finding("importance_ess_fraction", ess_fraction).finding("pareto_k", pareto_k)
+    }
+}
