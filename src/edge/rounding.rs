@@ -13,7 +13,7 @@ pub fn to_spread(value: f64, spread: f64) -> String {
     let last_digit = magnitude(spread) - 2;
     let first_digit = magnitude(value.abs().max(spread.abs()));
     let digits = (first_digit - last_digit).min(16);
-    if first_digit < -4 || first_digit > 14 || last_digit > 4 {
+    if !(-4..=14).contains(&first_digit) || last_digit > 4 {
         format!("{value:.*e}", digits as usize)
     } else {
         format!("{value:.*}", (digits - first_digit).max(0) as usize)

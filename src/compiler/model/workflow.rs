@@ -13,6 +13,12 @@ const MOST_POINTS: usize = 100;
 const MOST_PRIOR_RUNS: usize = 100_000;
 
 impl Definition {
+    /// The variables that are the likelihood's variates.
+    pub fn observations(&self) -> Vec<String> {
+        let observed = observed(&self.program, &self.functions).into_iter();
+        observed.map(|observed| self.program.locals.variables[observed.variable].name.to_string()).collect()
+    }
+
     /// An observed variable that the model also uses otherwise, as an autoregression does. Predictions are then
     /// conditional on its given values, and are not a simulation of the data as a whole.
     pub fn reused_observation(&self) -> Option<&str> {

@@ -49,6 +49,12 @@ pub fn compare(runs: &[PathBuf], pointwise: bool, format: Format) -> Result<u8> 
         )?;
     }
     for (loo, name) in scores.iter().zip(&names) {
+        if loo.observed.is_none() && scores.len() > 1 {
+            say(&format!(
+                "warning: {name} does not model its data as given, so make sure that all fits have the same \
+                 observations on the same scale: the scores of y and of log(y) are not comparable."
+            ));
+        }
         let unreliable: Vec<&str> = loo.unreliable().map(|point| point.name.as_str()).collect();
         if !unreliable.is_empty() {
             say(&format!(
@@ -72,13 +78,8 @@ pub fn optimize(model: &Model, options: &Options, jacobian: bool, format: Format
     let round = |row: &[f64]| row.iter().map(|&value| to_spread(value, row[1])).collect();
     print(&Grid { headings: &["mode", "se"], rows: rows.collect() }.render(format, round))?;
     terminal.note(&format!("The log density there is {}.", mode.log_density));
-    if mode.standard_errors.is_some() {
-        return Ok(SUCCESS);
-    }
-    say(
-        "warning: the density does not curve down in every direction here, so this may not be a mode. A parameter may be \
-         unidentified or at a bound, or the density may be unbounded, as a hierarchical model's is. Sample it instead.",
-    );
+    let Err(why) = mode.standard_errors else { return Ok(SUCCESS) };
+    say(&format!("warning: {why}"));
     Ok(UNTRUSTED)
 }
 

@@ -61,7 +61,8 @@ pub fn unify(data: &mut Data, declared: &[DataDeclaration]) -> Result<Labels> {
         let labels = labels.iter().map(String::as_str).collect();
         let mut kind = Kind { upper: upper.as_deref(), variables: vec![name], labels };
         let is_named = kind.upper.is_some_and(|upper| upper.starts_with(char::is_alphabetic));
-        let is_alike = |other: &mut Kind| other.upper == kind.upper && (is_named || !other.labels.is_disjoint(&kind.labels));
+        let is_alike =
+            |other: &mut Kind| other.upper == kind.upper && (is_named || !other.labels.is_disjoint(&kind.labels));
         for other in kinds.extract_if(.., is_alike).collect::<Vec<_>>() {
             kind.variables.extend(other.variables);
             kind.labels.extend(other.labels);

@@ -186,7 +186,11 @@ impl Header {
             Some((_, header)) => fail!(
                 "no column of {origin} is named in the model's data block, which declares {}; the first row is {:?}. \
                  Rename the columns, or use --set NAME=COLUMN",
-                if wanted.is_empty() { "nothing".into() } else { wanted.iter().map(|one| one.name).collect::<Vec<_>>().join(", ") },
+                if wanted.is_empty() {
+                    "nothing".into()
+                } else {
+                    wanted.iter().map(|one| one.name).collect::<Vec<_>>().join(", ")
+                },
                 &header.names[..header.names.len().min(12)],
             ),
             None => fail!("{origin} is empty"),
@@ -200,7 +204,9 @@ impl Header {
             let is_exact = self.names.iter().any(|heading| heading == name);
             let serves = |heading: &str| match is_exact {
                 true => heading == name,
-                false => one.is_spelled(heading) && !wanted.iter().any(|other| other.is_column && other.name == heading),
+                false => {
+                    one.is_spelled(heading) && !wanted.iter().any(|other| other.is_column && other.name == heading)
+                }
             };
             let mut found = (0..self.names.len()).filter(|&index| serves(&self.names[index]));
             match (found.next(), found.next()) {

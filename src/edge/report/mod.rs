@@ -181,6 +181,9 @@ fn predictive_check(fit: &Fit) -> String {
     let body =
         match fit.recompile().and_then(|(compiled, data)| predict::replicates(fit, &compiled.model, &data, REPLICATES))
         {
+            Ok(variables) if variables.is_empty() => {
+                aside("There is none, because the model observes only transformed data.")
+            }
             Ok(variables) => format!(
                 "{}<div class='wrap'>{}</div>",
                 aside(&format!("The data are black, and {REPLICATES} data sets drawn from the fitted model are blue.")),

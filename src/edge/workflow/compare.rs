@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
+use super::compile::Compiled;
 use super::fit::Fit;
 use super::initial::ParameterDraws;
 use super::output::{Layout, draw_rng};
-use crate::compiler::model::Model;
 use crate::edge::data;
 use crate::edge::error::{Result, fail};
 use crate::edge::table::bracketed;
@@ -64,10 +64,11 @@ impl Loo {
     /// For a fit in a folder.
     pub fn of_run(fit: &Fit) -> Result<Self> {
         let (compiled, data) = fit.recompile()?;
-        Self::new(fit, &compiled.model, &data)
+        Self::new(fit, &compiled, &data)
     }
 
-    pub fn new(fit: &Fit, model: &Model, data: &Data) -> Result<Self> {
+    pub fn new(fit: &Fit, compiled: &Compiled, data: &Data) -> Result<Self> {
+        let model = &compiled.model;
         // Where the compiler cannot tell the observations apart, the model may, in Stan's customary variable.
         let own = |error| model.outputs(Some(&["log_lik".into()])).map_err(|_| error);
         let layout = Layout::of(model.log_likelihood().or_else(own)?);
@@ -98,8 +99,9 @@ impl Loo {
                 leave_out(name, &chains.concat(), efficiency)
             }));
         }
-        let observed = layout.variables.iter().map(|variable| Some(data::numbers(&data.get(&variable.name)?.values)));
-        let observed = observed.collect::<Option<Vec<_>>>().map(|variables| variables.concat());
+        let values = |name: &String| Some(data::numbers(&data.get(name)?.values));
+        let observed: Option<Vec<_>> = compiled.definition.observations().iter().map(values).collect();
+        let observed = observed.filter(|variables| !variables.is_empty()).map(|variables| variables.concat());
         Ok(Loo { observations, largest_good_k: (1.0 - 1.0 / ((chains * length) as f64).log10()).min(0.7), observed })
     }
 

@@ -27,8 +27,7 @@ pub struct Compiled {
     pub inputs: Inputs,
     /// From opening the model to having it compiled.
     pub seconds: f64,
-    /// An observed variable that the model also uses otherwise, so that predictions depend on its given values.
-    pub reused_observation: Option<String>,
+    pub definition: Definition,
     /// Data that came from no file, for a run folder to keep.
     json: Option<String>,
 }
@@ -99,13 +98,12 @@ impl Program {
             set: data.sources.set,
             model: ModelText { name: self.name, path: self.path, seed, text: self.definition.text().to_owned() },
         };
-        let reused_observation = self.definition.reused_observation().map(str::to_owned);
-        let model = new(self.definition, data.values, seed)?;
+        let model = new(self.definition.clone(), data.values, seed)?;
         Ok(Compiled {
             model,
             inputs,
             seconds: self.started.elapsed().as_secs_f64(),
-            reused_observation,
+            definition: self.definition,
             json: data.json,
         })
     }

@@ -3,7 +3,7 @@
 use super::output::{Layout, draw_rng};
 use crate::compiler::model::{Model, Section};
 use crate::edge::error::Result;
-use crate::inference::optimize::maximize;
+use crate::inference::optimize::{FITTED_DIMENSIONS, maximize};
 use crate::inference::options::Options;
 use crate::inference::target::Target;
 use crate::shared::density::Part;
@@ -16,8 +16,8 @@ pub struct Mode {
     /// Parameters and transformed parameters.
     pub columns: Vec<String>,
     pub values: Vec<f64>,
-    /// `None` unless the density curves down in every direction.
-    pub standard_errors: Option<Vec<f64>>,
+    /// Or why there are none, in which case the mode is in doubt too.
+    pub standard_errors: std::result::Result<Vec<f64>, String>,
 }
 
 /// With the `jacobian`, the mode is that of the unconstrained coordinates.
@@ -40,6 +40,16 @@ pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode
             *variance += ((above - below) / (2.0 * STEP)).powi(2);
         }
     }
-    let standard_errors = maximum.laplace.map(|_| variances.into_iter().map(f64::sqrt).collect());
+    let standard_errors = match maximum.laplace {
+        Some(_) => Ok(variances.into_iter().map(f64::sqrt).collect()),
+        None if maximum.point.len() > FITTED_DIMENSIONS => Err(format!(
+            "the curvature is not computed for more than {FITTED_DIMENSIONS} parameters, \
+             so there are no standard errors and the mode is not confirmed."
+        )),
+        None => Err("the density does not curve down in every direction here, so this may not be a mode. \
+                     A parameter may be unidentified or at a bound, or the density may be unbounded, \
+                     as a hierarchical model's is. Sample it instead."
+            .into()),
+    };
     Ok(Mode { log_density: maximum.log_density, columns: layout.columns.clone(), values, standard_errors })
 }

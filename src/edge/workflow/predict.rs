@@ -125,7 +125,7 @@ fn add_predictions(layout: &mut Layout, compiled: &Compiled) -> Result<String> {
             layout.add(outputs.variables().iter().map(rename).collect(), outputs);
             let remark =
                 |name| format!("; where the model reads {name}, it sees the given values and not the predictions");
-            Ok(compiled.reused_observation.as_ref().map(remark).unwrap_or_default())
+            Ok(compiled.definition.reused_observation().map(remark).unwrap_or_default())
         }
         Err(error) if layout.variables.is_empty() => Err(error),
         Err(error) => Ok(format!(", without predictions of the data: {error}")),

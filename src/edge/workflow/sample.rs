@@ -74,7 +74,8 @@ pub fn sample(
         shown
     });
     let writer = Writer::new(&request, &layout, folder.as_ref().map(RunFolder::path), remembered);
-    Session { request: &request, writer, folder, state, has_checkpoint: false, is_resumed: false }.finish(&compiled.model, observer)
+    Session { request: &request, writer, folder, state, has_checkpoint: false, is_resumed: false }
+        .finish(&compiled.model, observer)
 }
 
 /// Continues a run to the draws that an unbroken one would have made, or on to exactly `draws` a chain.
@@ -109,7 +110,8 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
         state.run.extend(draws).map_err(Error::Failed)?;
     }
     let writer = Writer::new(&request, &layout, Some(path), Some(Vec::new()));
-    let mut session = Session { request: &request, writer, folder: Some(folder), state, has_checkpoint, is_resumed: true };
+    let mut session =
+        Session { request: &request, writer, folder: Some(folder), state, has_checkpoint, is_resumed: true };
     session.writer.extent = session.state.extent.clone();
     session.write_record(session.unfinished(Status::Running))?;
     if draws.is_some() {

@@ -19,7 +19,7 @@ use crate::shared::density::{Fault, Part, Rng};
 /// Modes are sought in at most this many dimensions, as a Laplace fit costs their cube.
 const SEARCHED_DIMENSIONS: usize = 60;
 /// `maximize` makes a Laplace fit in at most this many dimensions.
-const FITTED_DIMENSIONS: usize = 1000;
+pub const FITTED_DIMENSIONS: usize = 1000;
 /// Chains start in every mode that has this share of the heaviest one's mass.
 const STARTING_SHARE: f64 = 0.005;
 const START_ATTEMPTS: usize = 100;

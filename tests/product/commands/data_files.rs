@@ -13,7 +13,8 @@ fn read(contents: impl AsRef<[u8]>) -> Result<Data, String> {
     let project = Project::new(&[]);
     project.write("d", contents);
     let sources = DataSources { files: vec![project.path("d")], set: Vec::new() };
-    let program = Program::parse("m.vmc", "data { int N; array[N] int site; vector[N] x; array[N] int count; }").unwrap();
+    let program =
+        Program::parse("m.vmc", "data { int N; array[N] int site; vector[N] x; array[N] int count; }").unwrap();
     let mut data = program.read_data(sources).map_err(|error| error.to_string())?.values;
     data.remove("other");
     for variable in data.values_mut() {
@@ -122,8 +123,10 @@ fn files_and_settings_combine() {
 
 #[test]
 fn columns_of_one_kind_share_their_codes() {
-    let model = "data { int N; int K; array[N] int<upper=K> home, away; array[N] int<upper=2> sex, arm; array[N] int a, b; }";
-    let project = Project::new(&[("m.vmc", model), ("d.csv", "home,away,sex,arm,a,b\nA,C,f,x,no,yes\nC,B,m,y,yes,yes\n")]);
+    let model =
+        "data { int N; int K; array[N] int<upper=K> home, away; array[N] int<upper=2> sex, arm; array[N] int a, b; }";
+    let project =
+        Project::new(&[("m.vmc", model), ("d.csv", "home,away,sex,arm,a,b\nA,C,f,x,no,yes\nC,B,m,y,yes,yes\n")]);
     let legend = "a: 1 = no, 2 = yes\narm: 1 = x, 2 = y\naway: 1 = A, 2 = B, 3 = C\nb: 1 = no, 2 = yes\nhome: 1 = A, 2 = B, 3 = C\n";
     project.run("check m.vmc --data d.csv").exits(0).prints(legend);
 }

@@ -59,6 +59,8 @@ fn a_run_killed_at_twenty_random_moments_resumes_to_the_same_bytes() {
 #[test]
 fn every_sampler_extends_a_run_and_resumes_from_a_checkpoint() {
     let project = Project::normal();
+    // The chain files must fill the disk before the checkpoint does.
+    project.write("m.vmc", NORMAL.replace("real next", "vector[8] padding = rep_vector(mu, 8); real next"));
     for sampler in SAMPLERS {
         let (whole, killed) = (format!("{sampler}_whole"), format!("{sampler}_killed"));
         for run in [&whole, &killed] {
