@@ -1,4 +1,4 @@
-"""Prints tests/product/matrices/reference.tsv: expressions over inputs.vmc with exact values and slopes. Needs mpmath."""
+"""Prints tests/product/matrices/reference.tsv: exact values and slopes of expressions in inputs.vmc. Needs mpmath."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache

@@ -77,26 +77,11 @@ impl<'a> Differentiator<'a> {
             Statement::Routine { routine, ref inputs, output } => {
                 let mut primal: Vec<_> = inputs.iter().chain([&output]).map(|&matrix| self.matrix(matrix)).collect();
                 self.restore_matrices(statement, &mut primal);
-                let operands: Vec<_> = inputs.iter().map(|&input| Some((input.buffer, self.matrix(input)))).collect();
+                let operands: Vec<_> = inputs.iter().map(|&input| (input.buffer, self.matrix(input))).collect();
                 let output = (output.buffer, self.matrix(output));
                 self.reverse_routine(routine, &operands, output, primal);
             }
-            Statement::Solve(ref solve) => {
-                // To first order the outputs are a row of inputs times the Jacobian.
-                let (offset, one) = (self.copier.new.int(0), self.copier.new.int(1));
-                let [inputs, outputs] =
-                    [solve.input_length, solve.output_length].map(|length| self.copier.value(length));
-                let mut jacobian = [Matrix { buffer: solve.inputs, offset, rows: inputs, columns: outputs }];
-                self.restore_matrices(statement, &mut jacobian);
-                let row = |buffer, columns| (buffer, Matrix { buffer, offset, rows: one, columns });
-                let (input, output) = (row(solve.inputs, inputs), row(solve.outputs, outputs));
-                self.reverse_routine(
-                    Routine::Multiply,
-                    &[Some(input), None],
-                    output,
-                    vec![input.1, jacobian[0], output.1],
-                );
-            }
+            Statement::Solve(ref solve) => self.reverse_solve(statement, solve),
             _ => {}
         }
     }
@@ -123,13 +108,15 @@ impl<'a> Differentiator<'a> {
     fn reverse_routine(
         &mut self,
         routine: Routine,
-        operands: &[Option<(Buffer, Matrix)>],
+        operands: &[(Buffer, Matrix)],
         output: (Buffer, Matrix),
         primal: Vec<Matrix>,
     ) {
         let output_adjoint = Matrix { buffer: self.adjoint_buffer(output.0), ..output.1 };
-        for (which, operand) in operands.iter().enumerate() {
-            let Some((buffer, shape)) = operand.filter(|(buffer, _)| self.active.buffer(*buffer)) else { continue };
+        for (which, &(buffer, shape)) in operands.iter().enumerate() {
+            if !self.active.buffer(buffer) {
+                continue;
+            }
             let adjoint = Matrix { buffer: self.adjoint_buffer(buffer), ..shape };
             let (inputs, output) = (primal[..operands.len()].to_vec(), primal[operands.len()]);
             let call = RoutineAdjoint { routine, which, inputs, output, output_adjoint, adjoint };
@@ -140,7 +127,7 @@ impl<'a> Differentiator<'a> {
     }
 
     /// Clears the adjoints of elements that were overwritten, and returns their sum.
-    fn drain(&mut self, buffer: Buffer, offset: Value, length: Value) -> Value {
+    pub(super) fn drain(&mut self, buffer: Buffer, offset: Value, length: Value) -> Value {
         let adjoints = self.adjoint_buffer(buffer);
         let new = &mut self.copier.new;
         let (first, zero) = (new.int(0), new.real(0.0));

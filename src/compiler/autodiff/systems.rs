@@ -24,6 +24,13 @@ struct Wanted {
     sensitivity: Sensitivity,
 }
 
+/// The partials of each output, as `Solver::jacobian_width` counts them, and how many times the states are output.
+fn jacobian_shape(new: &mut Builder, solver: Solver, inputs: Value, times: Value) -> (Value, Value) {
+    let times = if matches!(solver, Solver::Integral | Solver::Root) { new.int(1) } else { times };
+    let others = new.subtract(inputs, times);
+    (new.add_int(others, 1), times)
+}
+
 impl Differentiator<'_> {
     /// Copies a solve, and returns its Jacobian, with a column for each output, if that is wanted.
     pub(super) fn solve(&mut self, statement: &Statement, wants_jacobian: bool) -> Option<Matrix> {
@@ -33,7 +40,8 @@ impl Differentiator<'_> {
             let mut sensitivity = self.prepare_system(&solve);
             let new = &mut self.copier.new;
             if wants_jacobian {
-                let (rows, columns) = (solve.input_length, solve.output_length);
+                let (rows, columns) =
+                    (jacobian_shape(new, solve.solver, solve.input_length, solve.times).0, solve.output_length);
                 let size = new.multiply(rows, columns);
                 let buffer = new.local("jacobian", Type::Real, size, None);
                 sensitivity.jacobian = Some(buffer);
@@ -43,6 +51,37 @@ impl Differentiator<'_> {
         }
         self.copier.new.push(Statement::Solve(solve));
         matrix
+    }
+
+    /// Adds each output's adjoint, times its partials, to the inputs' adjoints.
+    pub(super) fn reverse_solve(&mut self, statement: &Statement, solve: &Solve) {
+        let [inputs, outputs, states, times] =
+            [solve.input_length, solve.output_length, solve.states, solve.times].map(|size| self.copier.value(size));
+        let (width, times) = jacobian_shape(&mut self.copier.new, solve.solver, inputs, times);
+        let zero = self.copier.new.int(0);
+        let mut jacobian = [Matrix { buffer: solve.inputs, offset: zero, rows: width, columns: outputs }];
+        self.restore_matrices(statement, &mut jacobian);
+        if self.active.buffer(solve.inputs) {
+            let [sums, weights] = [solve.inputs, solve.outputs].map(|buffer| self.adjoint_buffer(buffer));
+            let new = &mut self.copier.new;
+            let (own_time, other_times) = (new.add_int(states, 1), new.add_int(times, -1));
+            let (time, state) = (new.begin_count(times), new.begin_count(states));
+            let earlier = new.multiply(time, states);
+            let output = new.add(earlier, state);
+            let (weight, row) = (new.load(weights, output), new.multiply(output, width));
+            let column = new.begin_count(width);
+            let (is_before, is_after) =
+                (new.binary(Binary::Less, column, own_time), new.binary(Binary::Less, own_time, column));
+            let skipped = new.select(is_after, other_times, time);
+            let skipped = new.select(is_before, zero, skipped);
+            let (input, cell) = (new.add(column, skipped), new.add(row, column));
+            let cell = new.add(jacobian[0].offset, cell);
+            let partial = new.load(jacobian[0].buffer, cell);
+            let term = new.multiply(weight, partial);
+            new.accumulate(sums, input, term);
+            (0..3).for_each(|_| new.end());
+        }
+        self.drain(solve.outputs, zero, outputs);
     }
 
     fn prepare_system(&mut self, solve: &Solve) -> Sensitivity {

@@ -76,6 +76,10 @@ impl SolveSizes {
         Self { settings, inputs, outputs, argument }
     }
 
+    pub fn jacobian(&self, solve: &Solve) -> usize {
+        self.outputs * solve.solver.jacobian_width(self.inputs, self.settings[1] as usize)
+    }
+
     pub fn problem<'a>(&self, solve: &Solve, inputs: &'a [f64]) -> solvers::Problem<'a> {
         let [states, times, delays, relative, absolute, most_steps, ..] = self.settings;
         solvers::Problem {

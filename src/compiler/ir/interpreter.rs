@@ -280,7 +280,7 @@ impl<'a> Interpreter<'a> {
             &mut system,
             &sizes.problem(solve, &inputs),
             cast_slice_mut(&mut outputs[..sizes.outputs]),
-            jacobian.as_mut().map(|jacobian| cast_slice_mut(&mut jacobian[..sizes.outputs * sizes.inputs])),
+            jacobian.as_mut().map(|jacobian| cast_slice_mut(&mut jacobian[..sizes.jacobian(solve)])),
             &mut scratch,
         );
         let halt = system.halt;

@@ -258,7 +258,7 @@ unsafe fn run_solver(machine: *mut Machine, frame: *mut Slot, solve: &Solve, wor
             &mut system,
             &sizes.problem(solve, from_raw_parts(inputs, sizes.inputs)),
             from_raw_parts_mut(outputs, sizes.outputs),
-            (!jacobian.is_null()).then(|| from_raw_parts_mut(jacobian, sizes.outputs * sizes.inputs)),
+            (!jacobian.is_null()).then(|| from_raw_parts_mut(jacobian, sizes.jacobian(solve))),
             &mut scratch,
         );
         (*machine).host.solvers.push(scratch);

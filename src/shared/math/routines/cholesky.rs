@@ -9,12 +9,14 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, Par};
 
 use super::multiply::large;
-use super::{Matrix, carve, transpose};
+use super::{Matrix, carve};
 use crate::shared::math::simd::{self, Strided, Update};
 
 /// The largest size at which our kernel beats faer.
 const SMALL: usize = 96;
 const BLOCK: usize = 32;
+/// Columns of a whole number of registers pass from one step to the next without waiting for memory.
+const PADDING: usize = 8;
 
 /// Returns whether `a` is positive definite.
 pub fn factor(a: Matrix, output: &mut [f64]) -> bool {
@@ -36,8 +38,8 @@ pub fn factor(a: Matrix, output: &mut [f64]) -> bool {
 /// Adds to the lower triangle alone, since the factor depends on nothing else.
 pub fn add_adjoint(factor: Matrix, weights: Matrix, sums: &mut [f64], store: &mut Vec<f64>) {
     let size = factor.rows;
-    let small = size.min(BLOCK).pow(2);
-    let [all, diagonal, block, spare] = carve(store, [size * size, small, small, small]);
+    let small = size.min(BLOCK).next_multiple_of(PADDING) * size.min(BLOCK);
+    let [all, diagonal, block, spare] = carve(store, [size * size, small, small, 2 * small]);
     all.copy_from_slice(weights.data);
     if size <= BLOCK {
         symmetric_adjoint(factor, all, spare);
@@ -58,7 +60,7 @@ pub fn add_adjoint(factor: Matrix, weights: Matrix, sums: &mut [f64], store: &mu
                     (diagonal[i + j * width], block[i + j * width]) = (own[(i, j)], own_sum[(i, j)]);
                 }
             }
-            symmetric_adjoint(Matrix::square(diagonal, width), block, &mut spare[..width * width]);
+            symmetric_adjoint(Matrix::square(diagonal, width), block, spare);
             let block = Matrix::square(block, width).view();
             own_sum.copy_from(block);
             large(row_sum.rb_mut(), Accum::Add, under_sum.rb().transpose(), under_row, -1.0);
@@ -74,19 +76,22 @@ pub fn add_adjoint(factor: Matrix, weights: Matrix, sums: &mut [f64], store: &mu
 /// Replaces the lower triangle of weights W with `L^-T P L^-1`, where P mirrors the lower triangle of `L' W`.
 fn symmetric_adjoint(factor: Matrix, weights: &mut [f64], spare: &mut [f64]) {
     let (size, lower) = (factor.rows, Strided::dense(factor.data, factor.rows));
-    for j in 0..size {
-        for i in 0..size {
-            spare[j + i * size] = if i < j { 0.0 } else { weights[i + j * size] };
-        }
+    let height = size.next_multiple_of(PADDING);
+    let (first, second) = spare[..2 * height * size].split_at_mut(height * size);
+    first.fill(0.0);
+    for (j, column) in weights.chunks_exact(size).enumerate() {
+        (j..size).for_each(|i| first[j + i * height] = column[i]);
     }
-    simd::product(spare, lower, weights, [size; 3], Update::Replace);
-    for j in 0..size {
-        for i in 0..j {
-            weights[j + i * size] = weights[i + j * size];
-        }
+    simd::product(first, lower, second, [height, size, size], Update::Replace);
+    for j in 1..size {
+        (0..j).for_each(|i| second[j + i * height] = second[i + j * height]);
     }
-    simd::solve_from_right(weights, size, lower, size, false);
-    transpose(Matrix::square(weights, size), spare);
-    simd::solve_from_right(spare, size, lower, size, false);
-    weights.copy_from_slice(spare);
+    simd::solve_from_right(second, height, lower, size, false);
+    for (j, column) in second.chunks_exact(height).enumerate() {
+        first[j..].iter_mut().step_by(height).zip(column).for_each(|(cell, value)| *cell = *value);
+    }
+    simd::solve_from_right(first, height, lower, size, false);
+    for (to, from) in weights.chunks_exact_mut(size).zip(first.chunks_exact(height)) {
+        to.copy_from_slice(&from[..size]);
+    }
 }

@@ -37,7 +37,7 @@ fn product(size: usize, a: &[f64], b: &[f64], output: &mut [f64], update: Update
     }
 }
 
-fn evaluate<'a>(size: usize, [a, square, cube, fourth, mut sum, mut next]: [&'a mut [f64]; 6]) -> &'a [f64] {
+fn evaluate(size: usize, [a, square, cube, fourth, mut sum, mut next]: [&mut [f64]; 6]) -> &[f64] {
     let norms = a.chunks_exact(size).take(size).map(|column| column.iter().map(|x| x.abs()).sum());
     let norm = norms.fold(1.0, f64::max);
     let squarings = if norm.is_finite() { norm.log2().ceil() as i32 } else { 0 };

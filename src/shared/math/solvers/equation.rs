@@ -107,11 +107,12 @@ impl<'a> Equation<'a> {
     /// `sensitivity` maps a column to its value, and is not called in a value-only solve; nor is `slope` used then.
     #[inline]
     pub fn record(&mut self, time: usize, state: usize, value: f64, slope: f64, sensitivity: impl Fn(usize) -> f64) {
-        let (states, inputs, start_time) = (self.states(), self.problem.inputs.len(), self.start_time_column());
+        let (states, inputs, start_time) =
+            (self.states(), self.problem.inputs.len() + 1 - self.times.len(), self.start_time_column());
         self.outputs[time * states + state] = value;
         let Some(jacobian) = &mut self.jacobian else { return };
         let row = &mut jacobian[(time * states + state) * inputs..][..inputs];
-        row[states + 1 + time] = slope;
+        row[states + 1] = slope;
         for column in 0..self.width {
             let input = match column {
                 _ if column < self.parameters => inputs - self.parameters + column,

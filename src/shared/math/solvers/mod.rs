@@ -68,7 +68,12 @@ pub struct Scratch {
 }
 
 impl Solver {
-    /// `jacobian`, if given, has a row of `problem.inputs.len()` for each output.
+    /// How many partials each output has: one for each input, except that of `ts` only the output's own time counts.
+    pub fn jacobian_width(self, inputs: usize, times: usize) -> usize {
+        if matches!(self, Self::Integral | Self::Root) { inputs } else { inputs + 1 - times }
+    }
+
+    /// `jacobian`, if given, has a row of `jacobian_width` for each output.
     pub fn solve(
         self,
         system: &mut dyn System,

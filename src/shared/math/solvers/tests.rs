@@ -62,12 +62,17 @@ fn check(
     exact: impl Fn(&[f64]) -> Vec<f64>,
 ) -> usize {
     let (mut system, expected, scratch) = (Formula(system, 0), exact(problem.inputs), &mut Scratch::default());
-    let (mut outputs, mut jacobian) =
-        (vec![f64::NAN; expected.len()], vec![f64::NAN; expected.len() * problem.inputs.len()]);
+    let width = solver.jacobian_width(problem.inputs.len(), problem.times);
+    let (mut outputs, mut jacobian) = (vec![f64::NAN; expected.len()], vec![f64::NAN; expected.len() * width]);
     let limit = 100.0 * problem.relative_tolerance;
     solver.solve(&mut system, problem, &mut outputs, Some(&mut jacobian), scratch).unwrap();
     assert_close(&outputs, &expected, limit);
-    assert_close(&jacobian, &differences(&exact, problem.inputs, 1e-4), 10.0 * limit);
+    let (states, partials) = (problem.states, differences(&exact, problem.inputs, 1e-4));
+    for (output, (found, row)) in jacobian.chunks(width).zip(partials.chunks(problem.inputs.len())).enumerate() {
+        let times = states + 1..states + 1 + problem.times;
+        let is_kept = |input: &usize| !times.contains(input) || *input == times.start + output / states;
+        assert_close(found, &(0..row.len()).filter(is_kept).map(|input| row[input]).collect::<Vec<_>>(), 10.0 * limit);
+    }
     system.1 = 0;
     outputs.fill(f64::NAN);
     solver.solve(&mut system, problem, &mut outputs, None, scratch).unwrap();
