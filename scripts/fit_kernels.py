@@ -17,15 +17,18 @@ def fit(name: str, note: str, function: Function, points: list[mp.mpf], top: int
     values = [function(x) for x in points]
     denominator = [mp.mpf(1)]
     for _ in range(6 if bottom else 1):
-        weights = [1 / (y * mp.polyval(denominator[::-1], x)) for x, y in zip(points, values)]
+        weights = [1 / (y * mp.polyval(denominator[::-1], x)) for x, y in zip(points, values, strict=True)]
         rows = [
             [w * x**k for k in range(top + 1)] + [-w * y * x**k for k in range(1, bottom + 1)]
-            for x, y, w in zip(points, values, weights)
+            for x, y, w in zip(points, values, weights, strict=True)
         ]
-        solution = list(mp.qr_solve(mp.matrix(rows), mp.matrix([w * y for y, w in zip(values, weights)]))[0])
+        solution = list(
+            mp.qr_solve(mp.matrix(rows), mp.matrix([w * y for y, w in zip(values, weights, strict=True)]))[0]
+        )
         numerator, denominator = solution[: top + 1], [mp.mpf(1), *solution[top + 1 :]]
     error = max(
-        abs(mp.polyval(numerator[::-1], x) / mp.polyval(denominator[::-1], x) / y - 1) for x, y in zip(points, values)
+        abs(mp.polyval(numerator[::-1], x) / mp.polyval(denominator[::-1], x) / y - 1)
+        for x, y in zip(points, values, strict=True)
     )
     print(f"\n/// {note}; relative error {float(error):.0e}.")
     parts = {"_NUMERATOR": numerator, "_DENOMINATOR": denominator} if bottom else {"": numerator}
@@ -50,7 +53,13 @@ def main() -> None:
     print(f"pub const DIGAMMA_ROOT: [f64; 2] = {[float(root), float(root - float(root))]};")
     one_to_eight = [mp.expm1(t) for t in nodes(0, 2.08)]
     positive = [4 * t / (1 - t) for t in nodes(0, 1)]
-    fit("EXP", "(exp(r) - 1 - r) / r^2 for |r| < log(2) / 2", lambda r: (mp.expm1(r) - r) / r**2, nodes(-0.347, 0.347), 9)
+    fit(
+        "EXP",
+        "(exp(r) - 1 - r) / r^2 for |r| < log(2) / 2",
+        lambda r: (mp.expm1(r) - r) / r**2,
+        nodes(-0.347, 0.347),
+        9,
+    )
     fit(
         "LOG",
         "(2 atanh(s) / s - 2) / z in z = s^2 < 0.03",
@@ -58,9 +67,23 @@ def main() -> None:
         nodes(0, 0.0295),
         6,
     )
-    fit("LGAMMA", "lgamma(1 + t) / (t (t - 1)) for 0 < t < 7", lambda t: mp.loggamma(1 + t) / (t * (t - 1)), one_to_eight, 9, 10)
+    fit(
+        "LGAMMA",
+        "lgamma(1 + t) / (t (t - 1)) for 0 < t < 7",
+        lambda t: mp.loggamma(1 + t) / (t * (t - 1)),
+        one_to_eight,
+        9,
+        10,
+    )
     fit("STIRLING", "x times the remainder of Stirling's formula, in 1 / x^2 < 1 / 64", stirling, nodes(0, 1 / 64), 5)
-    fit("DIGAMMA", "digamma(1 + t) / (1 + t - root) for 0 < t < 7", lambda t: mp.digamma(1 + t) / (1 + t - root), one_to_eight, 7, 8)
+    fit(
+        "DIGAMMA",
+        "digamma(1 + t) / (1 + t - root) for 0 < t < 7",
+        lambda t: mp.digamma(1 + t) / (1 + t - root),
+        one_to_eight,
+        7,
+        8,
+    )
     fit("DIGAMMA_TAIL", "x^2 (log(x) - 1 / (2 x) - digamma(x)), in 1 / x^2 < 1 / 64", digamma_tail, nodes(0, 1 / 64), 5)
     fit("ERFCX", "exp(x^2) erfc(x) for x > 0", lambda x: mp.exp(x * x) * mp.erfc(x), positive, 10, 11)
 

@@ -148,15 +148,17 @@ def cases(size: int, t: Real) -> Iterator[tuple[str, Any]]:
         "multi_gp_lpdf(X | S, exp(X[:, 1]))": sum(normal(y, S / exp(y[0])) for y in ys),
         "multi_student_t_lpdf(ys | s, u, S)": sum(student(r, s, S) for r in spread),
         "multi_student_t_cholesky_lpdf(u | 1e9 * s, v, L)": student(u - v, 1e9 * s, S),
-        "dirichlet_lpdf({p, p} | w)": 2 * (sum((a - 1) * log(x) for a, x in zip(w, p)) - log_beta(w)),
-        "multinomial_lpmf(ns | p)": arrangements + sum(n * log(x) for n, x in zip(ns, p)),
-        "multinomial_logit_lpmf(ns | v)": arrangements + sum(n * log(x) for n, x in zip(ns, p)),
+        "dirichlet_lpdf({p, p} | w)": 2 * (sum((a - 1) * log(x) for a, x in zip(w, p, strict=True)) - log_beta(w)),
+        "multinomial_lpmf(ns | p)": arrangements + sum(n * log(x) for n, x in zip(ns, p, strict=True)),
+        "multinomial_logit_lpmf(ns | v)": arrangements + sum(n * log(x) for n, x in zip(ns, p, strict=True)),
         "dirichlet_multinomial_lpmf(ns | w)": arrangements + log_beta(w + mp.matrix(ns)) - log_beta(w),
         "categorical_lpmf(2 | p) + categorical_lpmf(ks | p)": sum(log(p[k - 1]) for k in [2, *ks]),
         "categorical_logit_lpmf(ks | v)": sum(log(p[k - 1]) for k in ks),
         "ordered_logistic_lpmf(K + 1 | -800 * s, c)": -log(1 + exp(c[size - 1] + 800 * s)),
-        "ordered_logistic_lpmf(ks | X * u, {c, c, c, c})": sum(ordinal(mp.sigmoid, *pair, c) for pair in zip(ks, eta)),
-        "ordered_probit_lpmf(ks | X * u, c)": sum(ordinal(mp.ncdf, *pair, c) for pair in zip(ks, eta)),
+        "ordered_logistic_lpmf(ks | X * u, {c, c, c, c})": sum(
+            ordinal(mp.sigmoid, *pair, c) for pair in zip(ks, eta, strict=True)
+        ),
+        "ordered_probit_lpmf(ks | X * u, c)": sum(ordinal(mp.ncdf, *pair, c) for pair in zip(ks, eta, strict=True)),
         "ordered_probit_lpmf(2 | -40 * s, c)": log(mp.ncdf(-c[0] - 40 * s) - mp.ncdf(-c[1] - 40 * s)),
         "lkj_corr_lpdf(C * C' | s)": lkj(C * C.T, s),
         "lkj_corr_cholesky_lpdf(C | s)": lkj(C * C.T, s) + sum((size - 1 - k) * log(C[k, k]) for k in range(size)),
@@ -172,8 +174,8 @@ def cases(size: int, t: Real) -> Iterator[tuple[str, Any]]:
     def negative_binomial(n: int, mean: Real) -> Real:
         return log(mp.binomial(n + s - 1, n) * mean**n * s**s / (mean + s) ** (n + s))
 
-    rows = list(zip(ks, eta))
-    choices = [normalized((v + A.T * y).apply(exp))[k - 1] for k, y in zip(ks, ys)]
+    rows = list(zip(ks, eta, strict=True))
+    choices = [normalized((v + A.T * y).apply(exp))[k - 1] for k, y in zip(ks, ys, strict=True)]
     yield from {
         "normal_id_glm_lpdf(u | A, s, v, s)": normal(u - s - A * v, s**2 * mp.eye(size)),
         "bernoulli_logit_glm_lpmf(1 | X, s, u)": sum(binomial(1, 1, s + e) for e in eta),

@@ -97,7 +97,7 @@ impl Quadrature<'_> {
         let (mut t, mut last_term) = (first, 0.0);
         while t <= 6.0 {
             let (x, distance, weight) = node(limits, side, t);
-            (self.argument[0], self.argument[1]) = (x.max(limits[0].next_up()).min(limits[1].next_down()), distance);
+            (self.argument[0], self.argument[1]) = (x.min(limits[1].next_down()).max(limits[0].next_up()), distance);
             let mut value = [0.0];
             if self.partials.is_empty() {
                 self.system.evaluate(self.argument, &mut value)?;
