@@ -53,9 +53,7 @@ pub fn links(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Link> {
     let oriented = |Find { residual, precision, kernel }| {
         // In `mu - x[j]`, the variate is the one that has no other term.
         let (variate, location) = match residual.subtracted {
-            Some(other) if uses[&residual.variate] > 2 && uses[&other] == 1 => {
-                (other, residual.variate)
-            }
+            Some(other) if uses[&residual.variate] > 2 && uses[&other] == 1 => (other, residual.variate),
             _ => (residual.variate, residual.location),
         };
         Some(Link { coordinate: pool.as_coordinate(variate)?, variate, location, precision, kernel })

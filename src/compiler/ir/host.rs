@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Channel, Failure, Solve};
+use super::{Buffer, Channel, Failure, Function, Solve};
 use crate::shared::math::{routines, solvers};
 
 /// The most numbers that one thread's buffers may hold at once: 4 GiB.
@@ -92,5 +92,57 @@ impl SolveSizes {
             inputs,
             start_varies: solve.start_varies,
         }
+    }
+}
+
+/// Runs a solver's system, interpreted or compiled.
+pub trait Caller {
+    /// Calls a function after filling the shared buffer `buffer` with its argument.
+    fn call(&mut self, function: Function, buffer: Buffer, argument: &[f64]) -> Result<(), Halt>;
+
+    /// Copies the start of a shared buffer.
+    fn read(&self, buffer: Buffer, into: &mut [f64]);
+}
+
+pub struct System<'a, C> {
+    caller: C,
+    solve: &'a Solve,
+    /// A solver may recover from a rejection, but from nothing else.
+    pub halt: Halt,
+}
+
+impl<'a, C: Caller> System<'a, C> {
+    pub fn new(caller: C, solve: &'a Solve) -> Self {
+        Self { caller, solve, halt: Halt::Rejected }
+    }
+
+    #[inline]
+    fn call(&mut self, function: Function, argument: &[f64], result: &mut [f64]) -> Result<(), solvers::Failure> {
+        if self.halt != Halt::Rejected {
+            return Err(solvers::Failure::System);
+        } else if let Err(halt) = self.caller.call(function, self.solve.argument, argument) {
+            self.halt = halt;
+            return Err(solvers::Failure::System);
+        }
+        self.caller.read(self.solve.result, result);
+        Ok(())
+    }
+}
+
+impl<C: Caller> solvers::System for System<'_, C> {
+    fn evaluate(&mut self, argument: &[f64], result: &mut [f64]) -> Result<(), solvers::Failure> {
+        self.call(self.solve.system, argument, result)
+    }
+
+    fn differentiate(
+        &mut self,
+        argument: &[f64],
+        result: &mut [f64],
+        jacobian: &mut [f64],
+    ) -> Result<(), solvers::Failure> {
+        let sensitivity = self.solve.sensitivity.ok_or(solvers::Failure::Solver("its system has no Jacobian"))?;
+        self.call(sensitivity.system, argument, result)?;
+        self.caller.read(sensitivity.system_jacobian, jacobian);
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::host::{Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, with_stack};
+use super::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, System, with_stack};
 use super::*;
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
@@ -166,7 +166,7 @@ impl<'a> Interpreter<'a> {
                     .extend(shown.iter().zip(pieces).map(|(&value, piece)| format!("{}{piece}", self.number(value))));
                 return Err(self.fail(site, &message));
             }
-            Statement::Call(function) => self.call(function)?,
+            Statement::Call(function) => self.activate(function)?,
             Statement::Routine { routine, ref inputs, output } => {
                 let mut result = vec![0.0; self.extent(output).len()];
                 let inputs: Vec<_> =
@@ -248,7 +248,7 @@ impl<'a> Interpreter<'a> {
         self.buffers[matrix.buffer.index()][extent].copy_from_slice(cast_slice(reals));
     }
 
-    fn call(&mut self, function: Function) -> Result<(), Halt> {
+    fn activate(&mut self, function: Function) -> Result<(), Halt> {
         if self.depth == MOST_CALLS {
             return Err(Halt::TooDeep);
         }
@@ -275,7 +275,7 @@ impl<'a> Interpreter<'a> {
         let mut outputs = self.take(solve.outputs);
         let mut jacobian = wanted.map(|buffer| self.take(buffer));
         let mut scratch = self.host.solvers.pop().unwrap_or_default();
-        let mut system = System { interpreter: self, solve, halt: Halt::Rejected };
+        let mut system = System::new(&mut *self, solve);
         let solved = solve.solver.solve(
             &mut system,
             &sizes.problem(solve, &inputs),
@@ -317,45 +317,13 @@ fn view<'b>(program: &'b Program, buffers: &'b [Vec<u64>], values: &[u64], matri
     }
 }
 
-struct System<'a, 'b> {
-    interpreter: &'b mut Interpreter<'a>,
-    solve: &'a Solve,
-    /// A solver may recover from a rejection, but from nothing else.
-    halt: Halt,
-}
-
-impl System<'_, '_> {
-    fn call(&mut self, function: Function, argument: &[f64], result: &mut [f64]) -> Result<(), solvers::Failure> {
-        if self.halt == Halt::Rejected {
-            self.interpreter.buffers[self.solve.argument.index()][..argument.len()]
-                .copy_from_slice(cast_slice(argument));
-            match self.interpreter.call(function) {
-                Ok(()) => return Ok(self.read(self.solve.result, result)),
-                Err(halt) => self.halt = halt,
-            }
-        }
-        Err(solvers::Failure::System)
+impl Caller for &mut Interpreter<'_> {
+    fn call(&mut self, function: Function, buffer: Buffer, argument: &[f64]) -> Result<(), Halt> {
+        self.buffers[buffer.index()][..argument.len()].copy_from_slice(cast_slice(argument));
+        self.activate(function)
     }
 
     fn read(&self, buffer: Buffer, into: &mut [f64]) {
-        into.copy_from_slice(cast_slice(&self.interpreter.contents(buffer)[..into.len()]));
-    }
-}
-
-impl solvers::System for System<'_, '_> {
-    fn evaluate(&mut self, argument: &[f64], result: &mut [f64]) -> Result<(), solvers::Failure> {
-        self.call(self.solve.system, argument, result)
-    }
-
-    fn differentiate(
-        &mut self,
-        argument: &[f64],
-        result: &mut [f64],
-        jacobian: &mut [f64],
-    ) -> Result<(), solvers::Failure> {
-        let sensitivity = self.solve.sensitivity.ok_or(solvers::Failure::Solver("its system has no Jacobian"))?;
-        self.call(sensitivity.system, argument, result)?;
-        self.read(sensitivity.system_jacobian, jacobian);
-        Ok(())
+        into.copy_from_slice(cast_slice(&self.contents(buffer)[..into.len()]));
     }
 }

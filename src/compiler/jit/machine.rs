@@ -9,12 +9,12 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::Code;
 use super::layout::Home;
-use crate::compiler::ir::host::{Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, with_stack};
+use crate::compiler::ir::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, System, with_stack};
 use crate::compiler::ir::{Buffer, Function, Number, Piece, Solve, Statement};
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
+use crate::shared::math::routines;
 use crate::shared::math::special::Kernel;
-use crate::shared::math::{routines, solvers};
 
 /// 0, or a `Halt`.
 pub type Status = u64;
@@ -253,7 +253,7 @@ unsafe fn run_solver(machine: *mut Machine, frame: *mut Slot, solve: &Solve, wor
         let [inputs, outputs, jacobian] = *words.cast::<[*mut f64; 3]>();
         let sizes = SolveSizes::new(*words.add(3).cast());
         let mut scratch = (*machine).host.solvers.pop().unwrap_or_default();
-        let mut system = System { machine, frame, solve, halt: Halt::Rejected };
+        let mut system = System::new(Frame { machine, slots: frame }, solve);
         let solved = solve.solver.solve(
             &mut system,
             &sizes.problem(solve, from_raw_parts(inputs, sizes.inputs)),
@@ -266,12 +266,9 @@ unsafe fn run_solver(machine: *mut Machine, frame: *mut Slot, solve: &Solve, wor
     }
 }
 
-struct System<'a, 'b> {
-    machine: *mut Machine<'b>,
-    frame: *mut Slot,
-    solve: &'a Solve,
-    /// A solver may recover from a rejection, but from nothing else.
-    halt: Halt,
+struct Frame<'a> {
+    machine: *mut Machine<'a>,
+    slots: *mut Slot,
 }
 
 /// An element at a time: the code has just stored these singly, and a wider load would have to wait for them.
@@ -282,40 +279,19 @@ unsafe fn copy(from: *const f64, to: *mut f64, length: usize) {
     }
 }
 
-impl System<'_, '_> {
+impl Caller for Frame<'_> {
     #[inline]
-    fn call(&mut self, function: Function, argument: &[f64], result: &mut [f64]) -> Result<(), solvers::Failure> {
-        if self.halt == Halt::Rejected {
-            // SAFETY: see the module's comment.
-            unsafe {
-                copy(argument.as_ptr(), (*self.machine).shared(self.solve.argument), argument.len());
-                match outcome(entry(self.machine, function)(self.machine, self.frame)) {
-                    Ok(()) => {
-                        return Ok(copy((*self.machine).shared(self.solve.result), result.as_mut_ptr(), result.len()));
-                    }
-                    Err(halt) => self.halt = halt,
-                }
-            }
-        }
-        Err(solvers::Failure::System)
-    }
-}
-
-impl solvers::System for System<'_, '_> {
-    fn evaluate(&mut self, argument: &[f64], result: &mut [f64]) -> Result<(), solvers::Failure> {
-        self.call(self.solve.system, argument, result)
-    }
-
-    fn differentiate(
-        &mut self,
-        argument: &[f64],
-        result: &mut [f64],
-        jacobian: &mut [f64],
-    ) -> Result<(), solvers::Failure> {
-        let sensitivity = self.solve.sensitivity.ok_or(solvers::Failure::Solver("its system has no Jacobian"))?;
-        self.call(sensitivity.system, argument, result)?;
+    fn call(&mut self, function: Function, buffer: Buffer, argument: &[f64]) -> Result<(), Halt> {
         // SAFETY: see the module's comment.
-        unsafe { copy((*self.machine).shared(sensitivity.system_jacobian), jacobian.as_mut_ptr(), jacobian.len()) };
-        Ok(())
+        unsafe {
+            copy(argument.as_ptr(), (*self.machine).shared(buffer), argument.len());
+            outcome(entry(self.machine, function)(self.machine, self.slots))
+        }
+    }
+
+    #[inline]
+    fn read(&self, buffer: Buffer, into: &mut [f64]) {
+        // SAFETY: see the module's comment.
+        unsafe { copy((*self.machine).shared(buffer), into.as_mut_ptr(), into.len()) }
     }
 }

@@ -77,6 +77,17 @@ fn a_loop_costs_what_its_vectorised_form_does() {
 }
 
 #[test]
+fn a_matrix_that_does_not_change_in_a_loop_is_factored_once() {
+    let model = model(
+        "matrix[6, 6] S = add_diag(u[1:6] * u[7:12]' * u[7:12] * u[1:6]', s); for (n in 6:N) x[n - 5:n] ~ multi_normal(u[13:18], S);",
+        200,
+    );
+    let ir = model.emit(Stage::Ir).unwrap();
+    assert!(ir.lines().any(|line| line.contains("= cholesky") && !line.starts_with("   ")), "{ir}");
+    agrees(&model);
+}
+
+#[test]
 fn collapsed_squares_keep_their_digits_when_the_mean_is_large() {
     let text = format!("{DATA} parameters {{ real a; real k; }} model {{ y ~ normal(a + k * x, 1e-4); }}");
     let model = compile(&text, data(5000, 2e6, 1e-4));

@@ -1,7 +1,7 @@
 //! Rebuilds a program with stores forwarded to loads, short loops unrolled and invariant work outside loops.
 
 mod memory;
-mod products;
+mod routines;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,6 +29,7 @@ pub fn simplify(program: &Program) -> Program {
         locals: FxHashMap::default(),
         loops: Vec::new(),
         unswitched: 0,
+        has_certain_failure: false,
     };
     Copier::rewrite(pass, Simplifier::copier, |pass, body| {
         pass.memory = Memory::default();
@@ -48,6 +49,8 @@ struct Simplifier<'a> {
     loops: Vec<(usize, Vec<Buffer>)>,
     /// How many enclosing branches were taken out of loops.
     unswitched: usize,
+    /// Some check so far always fails, so what follows it may be unsound.
+    has_certain_failure: bool,
 }
 
 impl<'a> Simplifier<'a> {
@@ -80,6 +83,7 @@ impl<'a> Simplifier<'a> {
 
     /// One check for each part of a conjunction, since other passes may prove or move them apart.
     fn check(&mut self, condition: Value, site: Site) {
+        self.has_certain_failure |= self.copier.new.is_zero(condition);
         match self.copier.new.op(condition) {
             Op::Binary(Binary::And, a, b) if !self.copier.new.is_proved(condition) => {
                 [a, b].into_iter().for_each(|part| self.check(part, site))
@@ -181,7 +185,7 @@ impl<'a> Simplifier<'a> {
                 }
                 self.copier.new.push(allocate);
             }
-            renamed if self.expand_product(&renamed) => {}
+            renamed if self.expand_product(&renamed) || self.hoist_routine(statement, &renamed).is_some() => {}
             renamed => {
                 self.copier.new.push(renamed);
                 self.written(statement).into_iter().for_each(|buffer| self.memory.forget(buffer));

@@ -1,4 +1,4 @@
-//! Writes small matrix products out as scalar code, which fuses with what comes before and after.
+//! Takes matrix routines out of loops, and writes small products out as scalar code that fuses with its neighbours.
 
 use super::Simplifier;
 use crate::compiler::ir::*;
@@ -12,6 +12,45 @@ const MOST_COLUMNS: i64 = 6;
 const MOST_COLUMNS_IF_LONG: (i64, i64) = (24, 50_000);
 
 impl Simplifier<'_> {
+    /// Builds a routine outside the loops in which its inputs do not change, and says whether there were such.
+    pub(super) fn hoist_routine(&mut self, old: &Statement, renamed: &Statement) -> Option<()> {
+        let (Statement::Routine { output: old_output, .. }, Statement::Routine { routine, inputs, output }) =
+            (old, renamed)
+        else {
+            return None;
+        };
+        let mut depth = 0;
+        for input in inputs {
+            let size = self.copier.new.as_int(input.rows)?.checked_mul(self.copier.new.as_int(input.columns)?)?;
+            let last = self.copier.new.as_int(input.offset)?.checked_add(size - 1)?;
+            let last = self.copier.new.int(last);
+            let is_fixed = self.copier.new.is_safe_load(input.buffer, last);
+            depth =
+                depth.max(if is_fixed { self.loops.first()?.0 - 1 } else { self.earliest_load(input.buffer, last)? });
+        }
+        // Its allocation and this routine must be all that ever write the output, and the shapes must be checked.
+        let (mut writes, &(length, _)) = (0, self.locals.get(&output.buffer)?);
+        let count = |buffer, access| usize::from((buffer, access) == (old_output.buffer, Access::Write));
+        self.copier
+            .old
+            .walk(|statement| statement.touches(self.copier.old, |buffer, access| writes += count(buffer, access)));
+        let new = &self.copier.new;
+        let is_whole = new.is_zero(output.offset)
+            && new.as_int(output.rows)?.checked_mul(new.as_int(output.columns)?) == new.as_int(length);
+        let is_inner = self.loops.last().is_some_and(|&(body, _)| self.locals[&output.buffer].1 >= body);
+        (writes == 2 && is_whole && is_inner && !self.has_certain_failure).then(|| {
+            let new = &mut self.copier.new;
+            let buffer = new.declare(routine.name(), Type::Real, Storage::Local);
+            new.push_at(depth, Statement::Allocate { buffer, length, fill: None });
+            new.push_at(
+                depth,
+                Statement::Routine { routine: *routine, inputs: inputs.clone(), output: Matrix { buffer, ..*output } },
+            );
+            self.locals.insert(buffer, (length, depth));
+            self.copier.bind_buffer(old_output.buffer, buffer);
+        })
+    }
+
     /// Builds a product that is small enough, and says whether `statement` was one.
     pub(super) fn expand_product(&mut self, statement: &Statement) -> bool {
         let Statement::Routine { routine: Routine::Multiply, inputs, output } = statement else { return false };
