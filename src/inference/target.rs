@@ -76,7 +76,12 @@ impl<'a> Target<'a> {
 
     /// Cheap enough to call once a task.
     pub fn probe(&self) -> Probe<'_, 'a> {
-        Probe { target: self, evaluators: self.shelf().idle.pop().unwrap_or_default(), made: Evaluations::default() }
+        Probe {
+            target: self,
+            evaluators: self.shelf().idle.pop().unwrap_or_default(),
+            made: Evaluations::default(),
+            is_hurried: false,
+        }
     }
 
     /// Does some work as if `part` were the whole posterior.
@@ -108,6 +113,8 @@ pub struct Probe<'t, 'a> {
     target: &'t Target<'a>,
     evaluators: Evaluators<'a>,
     made: Evaluations,
+    /// Whether gradients are `Evaluator::hurried_gradient`s.
+    pub is_hurried: bool,
 }
 
 impl<'t, 'a> Probe<'t, 'a> {
@@ -138,7 +145,8 @@ impl<'t, 'a> Probe<'t, 'a> {
     #[inline]
     pub fn gradient_of(&mut self, part: Part, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         self.made.gradients += 1;
-        self.evaluator(part)?.gradient(point, gradient)
+        let (is_hurried, evaluator) = (self.is_hurried, self.evaluator(part)?);
+        if is_hurried { evaluator.hurried_gradient(point, gradient) } else { evaluator.gradient(point, gradient) }
     }
 
     /// The values at points laid end to end.

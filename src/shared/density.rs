@@ -58,6 +58,12 @@ pub trait Evaluator: Send {
     /// The value, with its gradient written to `gradient`, which is unspecified at a rejected point.
     fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault>;
 
+    /// As `gradient`, but may also reject a point at which a differential equation takes very many steps.
+    /// That changes the density, so it is only for exploring far from the mass.
+    fn hurried_gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        self.gradient(point, gradient)
+    }
+
     /// The values at `values.len()` points laid end to end.
     fn values(&mut self, points: &[f64], values: &mut [f64]) -> Result<(), Fault> {
         let dimension = points.len() / values.len().max(1);

@@ -18,6 +18,8 @@ pub struct Runner<'a> {
     batch: Option<(Machine<'a>, Vec<f64>)>,
     /// For programs that take no generator from their caller.
     rng: Rng,
+    /// Passed on to the solvers of gradient calls.
+    pub is_hurried: bool,
 }
 
 struct Shard<'a> {
@@ -29,7 +31,7 @@ struct Shard<'a> {
 
 impl<'a> Runner<'a> {
     pub(super) fn new(executable: &'a Executable) -> Self {
-        Self { executable, shards: Default::default(), batch: None, rng: Rng::seed_from_u64(0) }
+        Self { executable, shards: Default::default(), batch: None, rng: Rng::seed_from_u64(0), is_hurried: false }
     }
 
     /// Fills `output`, if the program has one, and returns the log density, which may be NaN.
@@ -81,6 +83,7 @@ impl<'a> Runner<'a> {
     #[inline]
     fn differentiate(&mut self, entry: Entry, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
         let shards = shards(&mut self.shards, self.executable, entry)?;
+        shards.iter_mut().for_each(|shard| shard.machine.host.is_hurried = self.is_hurried);
         run(shards, point, gradient, &mut self.rng).map_err(|halt| self.stop(halt, point, &mut [], &self.rng))
     }
 

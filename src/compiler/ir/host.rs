@@ -37,6 +37,8 @@ pub struct Host {
     pub solvers: Vec<solvers::Scratch>,
     /// Drops what the program prints, for when it is only run again to explain a failure.
     pub is_silent: bool,
+    /// Makes solvers give up early: see `Evaluator::hurried_gradient`.
+    pub is_hurried: bool,
     pub failure_text: String,
     line: String,
 }

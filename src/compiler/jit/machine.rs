@@ -256,7 +256,7 @@ unsafe fn run_solver(machine: *mut Machine, frame: *mut Slot, solve: &Solve, wor
         let mut system = System::new(Frame { machine, slots: frame }, solve);
         let solved = solve.solver.solve(
             &mut system,
-            &sizes.problem(solve, from_raw_parts(inputs, sizes.inputs)),
+            &sizes.problem(solve, from_raw_parts(inputs, sizes.inputs)).hurried_if((*machine).host.is_hurried),
             from_raw_parts_mut(outputs, sizes.outputs),
             (!jacobian.is_null()).then(|| from_raw_parts_mut(jacobian, sizes.jacobian(solve))),
             &mut scratch,

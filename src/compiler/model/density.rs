@@ -74,6 +74,13 @@ impl Evaluator for ModelEvaluator<'_> {
         self.settle(result)
     }
 
+    fn hurried_gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        self.runner.is_hurried = true;
+        let result = self.gradient(point, gradient);
+        self.runner.is_hurried = false;
+        result
+    }
+
     fn values(&mut self, points: &[f64], values: &mut [f64]) -> Result<(), Fault> {
         let (batched, dimension) = (self.runner.run_batches(points, values), self.model.facts.dimension);
         for (index, value) in values.iter_mut().enumerate() {

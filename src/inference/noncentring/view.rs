@@ -127,6 +127,12 @@ impl Evaluator for ViewEvaluator<'_> {
         Ok(value)
     }
 
+    fn hurried_gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
+        let value = self.inner.hurried_gradient(self.mapper.input(point), &mut self.gradient)?;
+        gradient.copy_from_slice(&self.gradient[..point.len()]);
+        Ok(value)
+    }
+
     fn rejection(&mut self, point: &[f64]) -> Option<String> {
         self.inner.rejection(self.mapper.input(point))
     }

@@ -85,6 +85,8 @@ impl Landscape {
 
     /// Also returns the number of gradients that it took.
     fn climb(&self, probe: &mut Probe, options: &Options, index: usize) -> Result<(End, usize), Fault> {
+        // The first starts are the tame ones, and a mode that is slow to evaluate must still be found from them.
+        probe.is_hurried = index >= options.initial.len().max(2);
         let Some(mut start) = self.start(probe, options, index)? else { return Ok((End::Rejected, 1)) };
         let dimension = start.point.len();
         let mut climber = Climber::new(start.clone());

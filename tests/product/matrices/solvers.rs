@@ -54,6 +54,17 @@ fn solutions_and_sensitivities_are_exact() {
 }
 
 #[test]
+fn only_a_hurried_gradient_gives_up_on_fast_dynamics() {
+    let text = "functions { vector spin(real t, vector y, real a) { return a * [y[2], -y[1]]'; } }
+        parameters { real a; } model { target += ode_bdf(spin, [1, 0]', 0, {1}, a)[1, 1]; }";
+    let model = compile(text, "{}");
+    let mut evaluator = model.evaluator(Part::Posterior).unwrap();
+    assert_close(&[evaluator.hurried_gradient(&[20.0], &mut [0.0]).unwrap()], &[20f64.cos()], 1e-8, "slow");
+    assert_eq!(evaluator.hurried_gradient(&[1e9], &mut [0.0]).unwrap(), f64::NEG_INFINITY);
+    assert_close(&[evaluator.gradient(&[2000.0], &mut [0.0]).unwrap()], &[2000f64.cos()], 1e-6, "fast");
+}
+
+#[test]
 fn a_failed_solve_rejects_the_point() {
     let text =
         "parameters { real a; } model { target += integrate_ode_rk45(logistic, {a}, 0, {9}, {1}, {5}, {0})[1, 1]; }";

@@ -10,7 +10,7 @@ use super::equation::{Equation, STEP_VANISHED, TOO_MANY_STEPS};
 use super::history::{Group, LANES, add_scaled, weighted_sum};
 use super::stages::{self, Memory, Step};
 use super::tableaus::{EIGHTH_ORDER, FIFTH_ORDER, MOST_STAGES, Tableau};
-use super::{Failure, Solver, require, require_uninterrupted};
+use super::{Failure, require, require_uninterrupted};
 use crate::shared::math::simd;
 
 /// Below this relative tolerance, the eighth-order method needs fewer evaluations.
@@ -35,20 +35,20 @@ struct Stepper<'a, 'e> {
     time: f64,
 }
 
-pub fn solve(equation: &mut Equation, solver: Solver, memory: &mut Memory) -> Result<Outcome, Failure> {
+pub fn solve(equation: &mut Equation, memory: &mut Memory) -> Result<Outcome, Failure> {
     let tight = equation.problem.relative_tolerance < TIGHT && equation.lags.is_empty();
     let tableau = if tight { &EIGHTH_ORDER } else { &FIFTH_ORDER };
     let (state_groups, row_groups) = (equation.states().div_ceil(LANES), equation.width.div_ceil(LANES));
     let mut stepper = Stepper { time: equation.start_time, equation, memory, tableau, state_groups, row_groups };
     simd::with_wide_registers(
         #[inline(always)]
-        || stepper.run(solver),
+        || stepper.run(),
     )
 }
 
 impl Stepper<'_, '_> {
     #[inline(always)]
-    fn run(&mut self, solver: Solver) -> Result<Outcome, Failure> {
+    fn run(&mut self) -> Result<Outcome, Failure> {
         let (times, delayed) = (self.equation.times, !self.equation.lags.is_empty());
         let longest = self.tableau.longest * (self.equation.end_time() - self.time);
         let mut step = longest.min(0.1).max(64.0 * f64::EPSILON * self.time.abs());
@@ -71,8 +71,7 @@ impl Stepper<'_, '_> {
                 let to_come = REVIEW as f64 * (self.equation.end_time() - self.time) / (self.time - reviewed_at);
                 // Closing in on a jump is slow too, but it does not last.
                 let slow = attempts > REVIEW && attempts as f64 + to_come > AFFORDABLE_STEPS;
-                let lasting = solver == Solver::Stiff && attempts as f64 > AFFORDABLE_STEPS;
-                if !delayed && slow && (lasting || self.stiffness() > 1.0) {
+                if !delayed && slow && self.stiffness() > 1.0 {
                     return Ok(Outcome::TooStiff);
                 }
                 reviewed_at = self.time;

@@ -37,7 +37,7 @@ pub trait System {
 pub enum Solver {
     /// Inputs `[y0, t0, ts, parameters]`, argument `[t, y, parameters]`, outputs `y` at each time in turn.
     Explicit,
-    /// As `Explicit`, but quicker to hand the problem to an implicit method.
+    /// As `Explicit`, which also turns to an implicit method on finding stiffness, but does so after any failure.
     Stiff,
     /// Inputs `[y0, t0, ts, lag, parameters]`, argument `[t, y, y at each t - lag, parameters]`. Before `t0`, `y` is `y0`.
     Delay,
@@ -57,6 +57,14 @@ pub struct Problem<'a> {
     pub inputs: &'a [f64],
     /// The Jacobian's columns for `y0` are needed. Columns that are not needed may hold any finite number.
     pub start_varies: bool,
+}
+
+impl Problem<'_> {
+    /// Leaves enough steps for ordinary dynamics. Absurd rates could otherwise take minutes a solve.
+    pub fn hurried_if(self, is_hurried: bool) -> Self {
+        let limit = if is_hurried { 300 + 3000 / self.times.max(1) } else { usize::MAX };
+        Self { most_steps: self.most_steps.min(limit), ..self }
+    }
 }
 
 /// Working memory that one thread reuses between solves.
@@ -89,7 +97,7 @@ impl Solver {
             Self::Root => root::solve(system, problem, outputs, jacobian, scratch),
             Self::Explicit | Self::Stiff | Self::Delay => {
                 let mut equation = equation::Equation::new(system, problem, outputs, jacobian, &mut scratch.numbers)?;
-                match explicit::solve(&mut equation, self, &mut scratch.steps) {
+                match explicit::solve(&mut equation, &mut scratch.steps) {
                     Ok(explicit::Outcome::Solved) => Ok(()),
                     Ok(explicit::Outcome::TooStiff) => stiff::solve(equation),
                     // An unstable explicit step can stray where the true solution never goes.
