@@ -9,4 +9,5 @@ mod funnels;
 mod language;
 mod layers;
 mod matrices;
+mod samplers;
 mod selector;

@@ -15,6 +15,8 @@ use crate::shared::facts::Facts;
 const RECORDED: usize = 200;
 /// Rough nanoseconds a chain after which warm-up ends, settled or not.
 const WARMUP_BUDGET: f64 = 5e9;
+/// Steps a chain after which warm-up ends, however cheap they are.
+const MOST_WARMUP: usize = 1_000_000;
 /// Rough nanoseconds a chain that thinning may spend on a thousand draws.
 const THINNING_BUDGET: f64 = 1e10;
 
@@ -34,7 +36,7 @@ pub trait Kernel: Send + Sized {
     /// Rough nanoseconds a step.
     fn step_cost(&self, facts: &Facts) -> f64;
 
-    /// Called after each warm-up window, the last included, to retune or pool tuning. Each is twice the one before.
+    /// Called after each warm-up window, the last included, to retune or pool tuning.
     fn end_window(_chains: &mut [Self], _window: &[Draws]) {}
 
     /// Whether tuning is good enough for warm-up to end once the chains agree.
@@ -105,6 +107,19 @@ impl<K: Kernel> Chains<K> {
         })
     }
 
+    /// Windows double. A warm-up of given length instead keeps them near the autocorrelation time, which a coarser
+    /// window could not measure, and ends on a whole one.
+    fn next_thin(&self, efficiency: f64) -> usize {
+        let Some(requested) = self.requested_warmup else { return 2 * self.thin };
+        let thin = match efficiency {
+            0.7.. => self.thin.div_ceil(2),
+            0.2.. => self.thin,
+            _ => 2 * self.thin,
+        };
+        let longest = (requested - self.warmup_steps).div_ceil(RECORDED);
+        if longest < 2 * thin { longest } else { thin }
+    }
+
     /// Ends warm-up, with thinning that suits the window's autocorrelation, or doubles the window.
     fn end_window(&mut self, target: &Target, window: &[Draws], story: &mut Story) {
         K::end_window(&mut self.kernels, window);
@@ -120,17 +135,19 @@ impl<K: Kernel> Chains<K> {
             && K::is_tuned(&self.kernels);
         let is_last = match self.requested_warmup {
             Some(requested) => self.warmup_steps + self.thin > requested,
-            None => settled || 2.0 * step_cost * self.warmup_steps as f64 > WARMUP_BUDGET,
+            None => {
+                settled || 2.0 * step_cost * self.warmup_steps as f64 > WARMUP_BUDGET || self.warmup_steps > MOST_WARMUP
+            }
         };
         if !is_last {
-            self.thin *= 2;
+            self.thin = self.next_thin(ess / recorded);
             self.window = Some(vec![Draws::default(); window.len()]);
             return;
         }
-        // Twice the autocorrelation time makes the kept draws nearly independent. A slow chain settles for less.
-        let steps_per_effective_draw = self.thin as f64 * recorded / ess.max(1.0);
+        // One autocorrelation time makes the kept draws nearly independent. A slow chain settles for less.
+        let steps_per_effective_draw = self.thin as f64 * (recorded / ess).min(8.0);
         let affordable = |budget: f64| budget / (1000.0 * step_cost);
-        let ample = steps_per_effective_draw.min(affordable(THINNING_BUDGET / 100.0));
+        let ample = steps_per_effective_draw.min(affordable(THINNING_BUDGET / 1000.0));
         let thin = ample.max(steps_per_effective_draw / 4.0).min(affordable(THINNING_BUDGET));
         self.thin = self.fixed_thin.unwrap_or((thin.round() as usize).max(1));
         story.push(format!("Warmed up for {} steps a chain, then kept one step in {}.", self.warmup_steps, self.thin));

@@ -203,7 +203,10 @@ impl Copula {
         };
         let mut sample = std::mem::take(&mut self.sample);
         sample.extend(round.concat());
-        self.stage = self.fit(&sample, walkers, target)?;
+        // More points than this cost more to fit than they improve the vine.
+        let points = sample.chunks_exact(target.dimension());
+        let stride = points.len().div_ceil(2 * self.recipe.keep);
+        self.stage = self.fit(&points.step_by(stride).flatten().copied().collect::<Vec<_>>(), walkers, target)?;
         if matches!(self.stage, Stage::Refit(_)) {
             self.sample = sample;
         }

@@ -18,13 +18,20 @@ use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
+use crate::shared::math::simd::dot;
 
 /// Snapshots in a block. The correlation between one block and the next is hidden, and is one part in this many.
 const SNAPSHOTS: usize = 8;
 /// The correlation between a walker's snapshots that the spacing aims at, and the most that is allowed.
 const MEMORY_GOAL: f64 = 0.2;
 const MOST_MEMORY: f64 = 0.45;
-/// Rough nanoseconds a chain that a round of warm-up, or a thousand draws, may take.
+/// The drift, in standard errors, below which warm-up may end, and the most that is allowed afterwards.
+const SETTLED_DRIFT: f64 = 3.5;
+const MOST_DRIFT: f64 = 6.0;
+/// Generations, however cheap they are.
+const MOST_WARMUP: usize = 50_000;
+const MOST_THIN: f64 = 10_000.0;
+/// Rough nanoseconds a chain that warm-up, or a thousand draws, may take.
 const BUDGET: f64 = 1e10;
 /// Past this many dimensions the default is a few walkers with an archive.
 const CROWD_DIMENSIONS: usize = 100;
@@ -51,7 +58,13 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
                 "ensemble: {walkers} walkers are too few for {dimension} dimensions; use at least {needed}, or move=dez"
             )
         } else {
-            let moves = Moves { style, stretch, snooker: snooker.unwrap_or(if has_archive { 0.1 } else { 0.0 }) };
+            // Snooker moves follow a curved ridge well, but are seldom accepted in many dimensions.
+            let snooker = snooker.unwrap_or(match style {
+                Style::Archive => 0.1,
+                Style::Mixed => (0.6 / dimension as f64).min(0.3),
+                _ => 0.0,
+            });
+            let moves = Moves { style, stretch, snooker };
             let swarms = Swarm::disperse(moves, walkers, &Start::find(target, options)?, target, options)?;
             return Ok(Ensemble::new(swarms, thin, options.warmup).into());
         };
@@ -68,8 +81,8 @@ pub struct Ensemble {
     requested_warmup: Option<usize>,
     warmup: usize,
     is_warm: bool,
-    /// Whether warm-up ended with the walkers no longer drifting.
-    is_settled: bool,
+    /// The largest of any block that was kept.
+    drift: f64,
     /// Of each block that was kept.
     memories: Vec<f64>,
     /// The last block of each chain, and how much of it has been handed over.
@@ -87,7 +100,7 @@ impl Ensemble {
             requested_warmup,
             warmup: 0,
             is_warm: false,
-            is_settled: false,
+            drift: 0.0,
             memories: Vec::new(),
             used: 0,
         }
@@ -103,7 +116,7 @@ impl Ensemble {
     }
 
     fn most_thin(target: &Target) -> usize {
-        (BUDGET / (1000.0 * Self::move_cost(target))).max(4.0 * target.dimension() as f64) as usize
+        (BUDGET / (1000.0 * Self::move_cost(target))).clamp(4.0 * target.dimension() as f64, MOST_THIN) as usize
     }
 
     fn advance(&mut self, target: &Target, generations: usize) -> Result<(), Fault> {
@@ -128,15 +141,14 @@ impl Ensemble {
     fn end_round(&mut self, target: &Target, story: &mut Story) {
         let (snapshots, memory) = self.collect();
         let strays: usize = self.swarms.iter_mut().map(Swarm::end_round).sum();
-        self.is_settled = strays == 0 && !drifts(&snapshots);
+        let is_settled = strays == 0 && drift(&snapshots) < SETTLED_DRIFT;
         let thin = self.spacing_for(memory, target);
         let spent = self.warmup as f64 * self.size() as f64 * Self::move_cost(target);
-        let is_last = (self.is_settled && memory < MOST_MEMORY) || (spent > BUDGET && self.warmup > 10 * self.thin);
-        self.thin = if self.is_settled {
-            thin
-        } else {
-            thin.max(self.thin + self.thin.div_ceil(2)).min(Self::most_thin(target))
-        };
+        let is_last = (is_settled && memory < MOST_MEMORY)
+            || (spent > BUDGET && self.warmup > 10 * self.thin)
+            || self.warmup > MOST_WARMUP;
+        self.thin =
+            if is_settled { thin } else { thin.max(self.thin + self.thin.div_ceil(2)).min(Self::most_thin(target)) };
         if is_last && self.requested_warmup.is_none() {
             self.end_warmup(story);
         }
@@ -157,6 +169,7 @@ impl Ensemble {
         self.advance(target, self.thin * length.max(256 / self.size()))?;
         let (snapshots, memory) = self.collect();
         self.memories.push(memory);
+        self.drift = self.drift.max(drift(&snapshots));
         for ((block, snapshots), swarm) in self.block.iter_mut().zip(&snapshots).zip(&self.swarms) {
             *block = Draws::with_capacity(snapshots.len() * swarm.walkers.size(), target.dimension(), 1);
             for walker in 0..swarm.walkers.size() {
@@ -174,13 +187,14 @@ impl Ensemble {
     }
 
     fn start_over(&mut self, thin: usize) {
-        (self.thin, self.used) = (thin, self.block[0].len());
+        (self.thin, self.used, self.drift) = (thin, self.block[0].len(), 0.0);
         self.memories.clear();
     }
 }
 
-/// Whether the log density or any coordinate's mean or spread differs between the first and the last snapshots.
-fn drifts(snapshots: &[Vec<Population>]) -> bool {
+/// The largest change of the log density's or any coordinate's mean or spread, from the first snapshots to the last,
+/// in standard errors.
+fn drift(snapshots: &[Vec<Population>]) -> f64 {
     let (length, dimension) = (snapshots[0].len(), snapshots[0][0].dimension());
     let span = (length / 4).max(1);
     let column = |first: usize, column: usize| -> Vec<f64> {
@@ -190,17 +204,16 @@ fn drifts(snapshots: &[Vec<Population>]) -> bool {
         };
         populations.flat_map(|population| (0..population.size()).map(move |member| read(population, member))).collect()
     };
-    let differs = |changes: Vec<f64>| {
-        changes.iter().sum::<f64>().powi(2) > 3.5f64.powi(2) * changes.iter().map(|x| x * x).sum::<f64>()
-    };
-    (0..=dimension).any(|index| {
+    let score = |changes: Vec<f64>| changes.iter().sum::<f64>().abs() / dot(&changes, &changes).sqrt();
+    let drift = |index| {
         let (early, late) = (column(0, index), column(length - span, index));
         let centre = late.iter().sum::<f64>() / late.len() as f64;
         let changes = |measure: fn(f64) -> f64| {
             early.iter().zip(&late).map(|(a, b)| measure(a - centre) - measure(b - centre)).collect()
         };
-        differs(changes(|offset| offset)) || differs(changes(f64::abs))
-    })
+        score(changes(|offset| offset)).max(score(changes(f64::abs)))
+    };
+    (0..=dimension).map(drift).fold(0.0, f64::max)
 }
 
 impl Sampler for Ensemble {
@@ -251,8 +264,16 @@ impl Sampler for Ensemble {
         self.fixed_thin.is_none()
     }
 
-    /// Walkers that hardly move look like many short chains that agree, so R-hat and ESS alone would pass them.
+    /// Walkers that hardly move, or all drift alike, look like many short chains that agree. R-hat would pass them.
     fn review(&mut self, target: &Target, _: &[Summary]) -> Review {
+        if self.drift > MOST_DRIFT {
+            return Review::Fail(Problem {
+                finding: format!("the walkers were still drifting, by {:.0} standard errors", self.drift),
+                parameters: Vec::new(),
+                cause: "Warm-up ended before they had settled, or the posterior is improper.".into(),
+                advice: "Use a longer --warmup, and check that every parameter has a proper prior.".into(),
+            });
+        }
         let memory = self.memory();
         let finding = format!("the walkers' kept states have a correlation of {memory:.2}");
         if memory <= MOST_MEMORY.powf(if self.fixed_thin.is_some() { 1.0 / 32.0 } else { 1.0 }) {

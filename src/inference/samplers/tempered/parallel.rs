@@ -153,11 +153,11 @@ impl Ladder {
             let before = state.point[0];
             (state.log_density, acceptance) = (ends.at(rung.beta), 0.0);
             if rung.beta == 0.0 {
-                surface.reference.draw(rng, &mut state.point, surface.scratch);
-            } else {
-                for _ in 0..self.steps {
-                    acceptance += rung.local.step(state, &mut surface, rng, adapting)?;
-                }
+                redraw(state, ends, &mut surface, rng)?;
+                continue;
+            }
+            for _ in 0..self.steps {
+                acceptance += rung.local.step(state, &mut surface, rng, adapting)?;
             }
             if state.point[0] != before || state.log_density != ends.at(rung.beta) {
                 *ends = surface.ends(&state.point)?;
@@ -235,6 +235,20 @@ impl Ladder {
         }
         (self.rungs, self.replicas) = (rungs, replicas);
     }
+}
+
+/// A fresh draw from the reference, cut down to where the posterior lives, as the path is just above zero.
+fn redraw(state: &mut State, ends: &mut Ends, surface: &mut Tempered<Probe>, rng: &mut Rng) -> Result<(), Fault> {
+    let mut candidate = state.point.clone();
+    for _ in 0..10 {
+        surface.reference.draw(rng, &mut candidate, surface.scratch);
+        let there = surface.ends(&candidate)?;
+        if there.posterior.is_finite() {
+            (state.point, *ends) = (candidate, there);
+            break;
+        }
+    }
+    Ok(())
 }
 
 impl Kernel for Ladder {
