@@ -24,7 +24,7 @@ use super::settings::Settings;
 use super::single::{Single, check_dense};
 use super::student_mixture::{Scratch, StudentMixture};
 use super::{Backend, Builder, ladder};
-use crate::inference::diagnostics::{Summary, geweke};
+use crate::inference::diagnostics::{Summary, geweke, summarize};
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
@@ -202,7 +202,7 @@ impl Copula {
             _ => return Ok(()),
         };
         let mut sample = std::mem::take(&mut self.sample);
-        sample.extend(round.concat());
+        sample.extend(thinned(&round, target.dimension()));
         // More points than this cost more to fit than they improve the vine.
         let points = sample.chunks_exact(target.dimension());
         let stride = points.len().div_ceil(2 * self.recipe.keep);
@@ -228,6 +228,16 @@ impl Copula {
             Stage::Unstarted => unreachable!("warm-up starts a stage before anything is drawn"),
         }
     }
+}
+
+/// A round's points, thinned to about twice their effective number, so that a fit does not take their likeness to
+/// their neighbours for structure.
+fn thinned(chains: &[Vec<f64>], dimension: usize) -> Vec<f64> {
+    let summaries = summarize(&chains.iter().map(Vec::as_slice).collect::<Vec<_>>(), dimension);
+    let effective = summaries.iter().map(|summary| summary.ess_bulk).sum::<f64>() / dimension as f64;
+    let wanted = ((2.0 * effective) as usize).max(500).max(20 * dimension);
+    let stride = (chains.len() * chains[0].len() / dimension / wanted).max(1);
+    chains.iter().flat_map(|points| points.chunks_exact(dimension).step_by(stride)).flatten().copied().collect()
 }
 
 fn worst_geweke(chains: &[Vec<f64>], dimension: usize) -> f64 {

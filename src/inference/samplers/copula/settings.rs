@@ -98,13 +98,12 @@ fn read_shares(settings: &mut Settings, is_paper: bool) -> Result<(f64, Option<f
 
 fn read_fit(settings: &mut Settings, is_paper: bool) -> Result<FitOptions, String> {
     let mut fit = FitOptions::default();
-    // The goal is the best proposal rather than the true model, so weak dependence is worth keeping.
-    fit.vine.criterion = Criterion::Aic;
+
     let (best, all) = (fit.margins.clone(), fit.vine.families.clone());
     if is_paper {
         (fit.margins, fit.vine.families) = (vec![MarginFamily::Normal], Family::PARAMETRIC.to_vec());
         (fit.vine.shape, fit.vine.weight) = (Shape::Drawable, TreeWeight::Kendall);
-        fit.vine.truncation = Truncation::Trees(usize::MAX);
+        (fit.vine.criterion, fit.vine.truncation) = (Criterion::Aic, Truncation::Trees(usize::MAX));
     }
     let margins = [
         ("best", best),
