@@ -15,6 +15,7 @@ pub struct Langevin {
     pub scale: Scale,
     /// The noise's deviation, in units of the scale: the square root of the usual `h`.
     pub size: StepSize,
+    usual_size: f64,
     learns: bool,
     steps: usize,
     /// The last state, and the last candidate.
@@ -56,7 +57,16 @@ impl Langevin {
         let zeros = vec![0.0; scale.dimension()];
         let site = Site { point: vec![f64::NAN; zeros.len()], gradient: zeros.clone(), pull: zeros.clone() };
         let size = first_size(zeros.len());
-        Self { scale, size, learns, steps: 0, sites: [site.clone(), site], noise: zeros.clone(), scratch: zeros }
+        Self {
+            scale,
+            usual_size: size.value,
+            size,
+            learns,
+            steps: 0,
+            sites: [site.clone(), site],
+            noise: zeros.clone(),
+            scratch: zeros,
+        }
     }
 
     pub fn forget(&mut self) {
@@ -99,7 +109,9 @@ impl Langevin {
             // may weigh too much, so that the way in is forgotten.
             let dimension = noise.len() as f64;
             let gain = 5.0 / (self.steps as f64 + 100.0 + 20.0 * dimension);
-            let weight = gain * (acceptance * dot(noise, noise) / self.size.value.powi(2)).min(10.0 * dimension);
+            // In these units, a well-tuned step on a normal target changes each coordinate's gradient by about one.
+            let unit = self.size.value / self.usual_size.powi(2);
+            let weight = gain * (acceptance * unit * unit * dot(noise, noise)).min(10.0 * dimension);
             let shrinkage = scale.stretch(noise, 1.0 / (1.0 + weight), scratch);
             // The volume is left to the step size.
             scale.multiply((-shrinkage / dimension).exp());
