@@ -121,8 +121,11 @@ impl Run {
 
     /// Works for a fraction of a second. After a fault, an interrupt included, only a saved copy can go on.
     pub fn advance(&mut self, target: &Target) -> Result<Stage, Fault> {
-        let plan = Plan::stated(target.facts(), &self.options);
-        if self.attempt.is_none() && plan.is_none_or(|plan| plan.request.name == "nuts") {
+        // Every sampler can miss the neck of a funnel and still look converged. Simulators and surrogates, which
+        // only NUTS ignores, take the parameters as they are written.
+        let facts = target.facts();
+        let is_nuts = || Plan::stated(facts, &self.options).is_none_or(|plan| plan.request.name == "nuts");
+        if self.attempt.is_none() && (facts.intractable.is_none() && !facts.has_surrogate || is_nuts()) {
             self.noncentring = Noncentring::choose(target, &self.options, &mut self.story)?;
             self.evaluations.add(target.take_evaluations());
         }
