@@ -1,5 +1,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    vinemc::edge::cli::main(std::env::args_os()).into()
+    vinemc::run_command(std::env::args_os()).into()
 }

@@ -4,6 +4,7 @@ use crate::shared::density::Fault;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a model could not be compiled, evaluated or sampled.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// A bad model or bad data, as a complete message.

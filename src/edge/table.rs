@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::edge::error::{Error, Result};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Table {
     pub columns: Vec<String>,
     /// Each chain's rows, end to end. The chains are equally long.

@@ -33,9 +33,9 @@ fn assert_only_in(word: &str, allowed: &[&str]) {
 
 #[test]
 fn layers_import_downward() {
-    assert_only_in("crate::edge", &["edge", "lib.rs"]);
-    assert_only_in("crate::compiler", &["compiler", "edge", "lib.rs"]);
-    assert_only_in("crate::inference", &["inference", "edge", "lib.rs"]);
+    assert_only_in("crate::edge", &["edge", "api.rs"]);
+    assert_only_in("crate::compiler", &["compiler", "edge", "api.rs"]);
+    assert_only_in("crate::inference", &["inference", "edge", "api.rs"]);
 }
 
 #[test]

@@ -125,12 +125,17 @@ fn run(shards: &mut [Shard], point: &[f64], output: &mut [f64], rng: &mut Rng) -
 /// Threads that have nothing else to do take some of the shards. The sums are always taken in the same order.
 #[inline(never)]
 fn run_apart(shards: &mut [Shard], point: &[f64], gradient: &mut [f64], rng: &Rng) -> Result<f64, Halt> {
-    shards.par_iter_mut().enumerate().for_each(|(number, shard)| {
+    let run = |(number, shard): (usize, &mut Shard)| {
         shard.input.clear();
         shard.input.extend(point.iter().copied().chain([number as f64]));
         shard.gradient.resize(gradient.len() + 1, 0.0);
         shard.result = shard.machine.run(&shard.input, &mut shard.gradient, &mut rng.clone());
-    });
+    };
+    // A caller outside any pool must not start the global one, which would hang in a process forked later.
+    match rayon::current_thread_index() {
+        Some(_) => shards.par_iter_mut().enumerate().for_each(run),
+        None => shards.iter_mut().enumerate().for_each(run),
+    }
     gradient.fill(0.0);
     shards.iter().try_fold(0.0, |total, shard| {
         gradient.iter_mut().zip(&shard.gradient).for_each(|(sum, part)| *sum += part);

@@ -14,7 +14,6 @@ use super::memory::{ALIGNED, Local, Role};
 use crate::compiler::ir::host::Halt;
 use crate::compiler::ir::parallel::ParallelLoop;
 use crate::compiler::ir::*;
-use crate::shared::interrupt;
 
 /// A loop that may take more passes, or nanoseconds, than this looks for Ctrl-C on each pass.
 const MOST_UNWATCHED_PASSES: f64 = 1e8;
@@ -252,7 +251,7 @@ impl<'a> Translator<'a> {
     }
 
     fn watch_for_interrupt(&mut self) {
-        let flag = self.pointer(interrupt::REQUESTED.as_ptr());
+        let flag = self.code.ins().load(I64, ALIGNED, self.machine, offset_of!(Machine, interrupt) as i32);
         let is_requested = self.code.ins().uload8(I32, ALIGNED, flag, 0);
         let continues = self.code.ins().icmp_imm_u(IntCC::Equal, is_requested, 0);
         self.halt_unless(continues, Halt::Interrupted);

@@ -6,6 +6,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::Code;
 use super::layout::Home;
@@ -35,6 +37,9 @@ pub struct Machine<'a> {
     pub(super) input: *const f64,
     pub(super) output: *mut f64,
     pub(super) global_slots: *mut Slot,
+    /// The interrupt flag of the thread that made the machine, which `_flag` keeps alive.
+    pub(super) interrupt: *const bool,
+    _flag: Arc<AtomicBool>,
     code: &'a Code,
     globals: Vec<Slot>,
     frames: Vec<Vec<Slot>>,
@@ -66,12 +71,14 @@ fn outcome(status: Status) -> Result<(), Halt> {
 
 impl<'a> Machine<'a> {
     pub fn new(code: &'a Code) -> Self {
-        let mut globals = slots(code.layout.globals);
+        let (mut globals, flag) = (slots(code.layout.globals), interrupt::flag());
         Self {
             target: 0.0,
             input: std::ptr::null(),
             output: null_mut(),
             global_slots: globals.as_mut_ptr(),
+            interrupt: flag.as_ptr(),
+            _flag: flag,
             code,
             globals,
             frames: Vec::new(),

@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::edge::data::DataSources;
 use crate::edge::folder::Destination;
+use crate::edge::workflow::sample::{MOST_CHAINS, MOST_DRAWS};
 
 const EXIT_STATUSES: &str = "Exit status: 0 the draws passed every diagnostic; 1 a bad model, bad data or a failure;
 2 a bad command line; 3 draws were written but cannot be trusted; 130 interrupted.";
@@ -157,7 +158,7 @@ pub struct Sample {
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// The number of chains
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = count(1, 512))]
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = count(1, MOST_CHAINS))]
     pub chains: usize,
     /// Keep exactly this many draws a chain [default: 1000, and more until converged]
     #[arg(long, value_name = "N", value_parser = count(1, MOST_DRAWS))]
@@ -218,10 +219,8 @@ pub enum EmitStage {
     Clif,
 }
 
-const MOST_DRAWS: u64 = 1_000_000_000;
-
-fn count(least: u64, most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(least..=most)
+fn count(least: usize, most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least as u64..=most as u64)
 }
 
 impl DataOptions {

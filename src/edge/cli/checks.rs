@@ -49,23 +49,7 @@ pub fn compare(runs: &[PathBuf], pointwise: bool, format: Format) -> Result<u8> 
         )?;
     }
     for (loo, name) in scores.iter().zip(&names) {
-        if loo.observed.is_none() && scores.len() > 1 {
-            say(&format!(
-                "warning: {name} does not model its data as given, so make sure that all fits have the same \
-                 observations on the same scale: the scores of y and of log(y) are not comparable."
-            ));
-        }
-        let unreliable: Vec<&str> = loo.unreliable().map(|point| point.name.as_str()).collect();
-        if !unreliable.is_empty() {
-            say(&format!(
-                "warning: {name} has a Pareto k above {:.2} at {} of {} observations, first at {}. \
-                 They sway the fit so much that its score is unreliable; a model with heavier tails may help.",
-                loo.largest_good_k,
-                unreliable.len(),
-                loo.observations.len(),
-                unreliable[0],
-            ));
-        }
+        loo.warnings(name, scores.len() > 1).iter().for_each(|warning| say(&format!("warning: {warning}")));
     }
     Ok(fits.iter().map(warn).max().unwrap_or(SUCCESS))
 }

@@ -14,16 +14,13 @@ use crate::edge::data::{DataSources, Dataset};
 use crate::edge::error::Result;
 use crate::edge::folder::record::Asked;
 use crate::edge::workflow::calibrate::Study;
-use crate::edge::workflow::compile::{Compiled, Program};
+use crate::edge::workflow::compile::{Compiled, FIXED_SEED, Program};
 use crate::edge::workflow::fit::Fit;
 use crate::edge::workflow::{density, initial, predict, sample, summary};
 use crate::edge::{files, folder, report, rounding, table};
 use crate::inference::samplers::intractable;
 use crate::inference::target::Target;
 use crate::shared::density::{Density, Part};
-
-/// For commands whose output must not vary.
-const FIXED_SEED: u64 = 1;
 
 pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
     start_threads(line.threads);
@@ -130,10 +127,7 @@ fn show_fit(fit: &Fit, terminal: &Terminal) -> Result<u8> {
 
 /// Says what is wrong with a fit, and gives the exit status.
 pub fn warn(fit: &Fit) -> u8 {
-    if let Some(why) = &fit.record.outcome.diagnostics.rejected_quantities {
-        say(&format!("warning: some generated quantities failed, and are NaN: {}", why.trim_start_matches("error: ")));
-    }
-    fit.record.outcome.diagnostics.warnings.iter().for_each(|doubt| say(&format!("warning: {doubt}.")));
+    fit.warnings().iter().for_each(|warning| say(&format!("warning: {warning}")));
     if fit.is_trusted() {
         return SUCCESS;
     }

@@ -1,5 +1,7 @@
 //! Stan's JSON format, read straight into flat arrays.
 
+use std::fmt::Write;
+
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, LinePosition, Peek};
 
 use super::column::{Column, Problem};
@@ -183,4 +185,33 @@ pub fn number(value: f64) -> serde_json::Value {
         _ if value.is_nan() => "NaN".into(),
         _ => value.into(),
     }
+}
+
+/// The inverse of `read_object`. Fails on a variable that is unusable.
+pub fn write_object<'a>(data: impl Iterator<Item = (&'a String, &'a Variable)>) -> Result<String> {
+    fn nest(text: &mut String, shape: &[usize], first: usize, cell: &dyn Fn(usize) -> serde_json::Value) {
+        let [length, inner @ ..] = shape else {
+            return write!(text, "{}", cell(first)).expect("a string can be written to");
+        };
+        text.push('[');
+        for index in 0..*length {
+            text.extend((index > 0).then_some(','));
+            nest(text, inner, first * length + index, cell);
+        }
+        text.push(']');
+    }
+    let mut members = Vec::new();
+    for (name, Variable { shape, values, .. }) in data {
+        let mut text = format!("\"{name}\":");
+        match values {
+            Values::Ints(ints) => nest(&mut text, shape, 0, &|at| ints[at].into()),
+            Values::Reals(reals) => nest(&mut text, shape, 0, &|at| number(reals[at])),
+            Values::Labelled { codes, labels } => {
+                nest(&mut text, shape, 0, &|at| labels[codes[at] as usize - 1].as_str().into());
+            }
+            Values::Unusable(message) => fail!("{message}"),
+        }
+        members.push(text);
+    }
+    Ok(format!("{{{}}}", members.join(",")))
 }

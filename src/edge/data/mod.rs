@@ -7,12 +7,16 @@ pub mod labels;
 mod table;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use self::table::Wanted;
 use crate::compiler::model::DataDeclaration;
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files;
 use crate::shared::data::{Data, Values, Variable};
+
+/// The origin of values that came from no file.
+pub const IN_MEMORY: &str = "the data";
 
 /// Where a model's data come from.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,7 +34,7 @@ pub struct Dataset {
     /// One for each file.
     pub fingerprints: Vec<String>,
     /// The values themselves, if they came from no file.
-    pub json: Option<String>,
+    pub json: Option<Arc<str>>,
     /// What was passed over, for the user.
     pub notes: Vec<String>,
 }
@@ -42,8 +46,13 @@ enum Setting<'a> {
 
 impl Dataset {
     /// Values that a run folder will have to keep itself.
-    pub fn from_memory(values: Data) -> Self {
-        Dataset { json: Some(to_json(&values)), values, ..Dataset::default() }
+    pub fn from_memory(values: Data, declared: &[DataDeclaration]) -> Result<Self> {
+        let used = values.iter().filter(|(name, _)| declared.iter().any(|declaration| declaration.name == **name));
+        Ok(Dataset { json: Some(json::write_object(used)?.into()), values, ..Dataset::default() })
+    }
+
+    pub fn from_json(json: Arc<str>) -> Result<Self> {
+        Ok(Dataset { values: json::read_object(&json, IN_MEMORY)?, json: Some(json), ..Dataset::default() })
     }
 
     /// Reads the variables that a model has `declared`.
@@ -149,24 +158,6 @@ fn side_by_side(name: &str, columns: &[&str], data: &Data) -> Result<Variable> {
         }
     }
     Ok(Variable { shape: vec![rows, columns.len()], values: Values::Reals(cells), origin: format!("--set {name}") })
-}
-
-fn to_json(data: &Data) -> String {
-    fn nest(shape: &[usize], cells: &mut dyn Iterator<Item = serde_json::Value>) -> serde_json::Value {
-        match shape {
-            [] => cells.next().unwrap_or_default(),
-            [length, inner @ ..] => (0..*length).map(|_| nest(inner, cells)).collect(),
-        }
-    }
-    let value = |Variable { shape, values, .. }: &Variable| match values {
-        Values::Ints(ints) => nest(shape, &mut ints.iter().map(|&int| int.into())),
-        Values::Reals(reals) => nest(shape, &mut reals.iter().map(|&real| json::number(real))),
-        Values::Labelled { codes, labels } => {
-            nest(shape, &mut codes.iter().map(|&code| labels[code as usize - 1].as_str().into()))
-        }
-        Values::Unusable(_) => serde_json::Value::Null,
-    };
-    serde_json::Value::Object(data.iter().map(|(name, variable)| (name.clone(), value(variable))).collect()).to_string()
 }
 
 /// The values as reals, with codes for text.

@@ -39,7 +39,8 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    pub fn create(destination: &Destination, request: &Request) -> Result<Self> {
+    /// The folder keeps any `data`, which are JSON.
+    pub fn create(destination: &Destination, request: &Request, data: Option<&str>) -> Result<Self> {
         let text = to_json(request)?;
         let path = match destination {
             Destination::Numbered(parent) => create_numbered(parent)?,
@@ -52,6 +53,9 @@ impl RunFolder {
         let mut file = File::create_new(&name).map_err(cannot("create", &name))?;
         lock(&file, &path)?;
         file.write_all(&text).map_err(cannot("write", &name)).inspect_err(|_| drop(fs::remove_file(&name)))?;
+        if let Some(json) = data {
+            files::replace(&path.join(DATA), json.as_bytes(), Durability::Cached)?;
+        }
         Ok(RunFolder { path, _lock: file })
     }
 
@@ -108,6 +112,11 @@ pub fn read_record(path: &Path) -> Result<Record> {
         return read_json(&path.join(RECORD));
     }
     Ok(Record { outcome: Outcome::default(), request: read_json(&request_in(path)?)? })
+}
+
+/// Whether any of a run's files are there.
+pub fn holds_run(path: &Path) -> bool {
+    names_in(path).is_ok_and(|mut names| names.any(|name| belongs_to_run(&name)))
 }
 
 fn request_in(path: &Path) -> Result<PathBuf> {

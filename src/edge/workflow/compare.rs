@@ -105,8 +105,32 @@ impl Loo {
         Ok(Loo { observations, largest_good_k: (1.0 - 1.0 / ((chains * length) as f64).log10()).min(0.7), observed })
     }
 
-    pub fn unreliable(&self) -> impl Iterator<Item = &Observation> {
-        self.observations.iter().filter(|observation| observation.pareto_k > self.largest_good_k)
+    /// Why the score of the fit called `name` may mislead.
+    pub fn warnings(&self, name: &str, is_compared: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.observed.is_none() && is_compared {
+            warnings.push(format!(
+                "{name} does not model its data as given, so make sure that all fits have the same \
+                 observations on the same scale: the scores of y and of log(y) are not comparable."
+            ));
+        }
+        let unreliable: Vec<&str> = self
+            .observations
+            .iter()
+            .filter(|point| point.pareto_k > self.largest_good_k)
+            .map(|point| point.name.as_str())
+            .collect();
+        if !unreliable.is_empty() {
+            warnings.push(format!(
+                "{name} has a Pareto k above {:.2} at {} of {} observations, first at {}. \
+                 They sway the fit so much that its score is unreliable; a model with heavier tails may help.",
+                self.largest_good_k,
+                unreliable.len(),
+                self.observations.len(),
+                unreliable[0],
+            ));
+        }
+        warnings
     }
 }
 

@@ -1,17 +1,21 @@
 //! From files or text to a compiled model that remembers where it came from.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::output::Layout;
 use crate::compiler::model::{Definition, Model};
 use crate::edge::data::{DataSources, Dataset, labels};
 use crate::edge::error::{Result, fail};
-use crate::edge::files::{self, Durability};
+use crate::edge::files;
 use crate::edge::folder::record::{Asked, DataFile, FORMAT, Inputs, Kind, ModelText, Request, VERSION};
 use crate::edge::folder::{self, Destination, RunFolder};
 use crate::shared::data::Data;
 use crate::shared::density::Fault;
+
+/// For results that must not vary.
+pub const FIXED_SEED: u64 = 1;
 
 /// A checked model that has no data yet.
 #[derive(Clone)]
@@ -29,7 +33,7 @@ pub struct Compiled {
     pub seconds: f64,
     pub definition: Definition,
     /// Data that came from no file, for a run folder to keep.
-    json: Option<String>,
+    pub json: Option<Arc<str>>,
 }
 
 impl Program {
@@ -63,6 +67,11 @@ impl Program {
         Ok(Program { path: model.path.clone(), ..Self::parse(&model.name, &model.text)? })
     }
 
+    /// `seed` is for random numbers in transformed data.
+    pub fn text(&self, seed: u64) -> ModelText {
+        ModelText { name: self.name.clone(), path: self.path.clone(), seed, text: self.definition.text().to_owned() }
+    }
+
     pub fn read_data(&self, sources: DataSources) -> Result<Dataset> {
         Dataset::read(sources, &self.definition.data())
     }
@@ -87,7 +96,7 @@ impl Program {
             path: absolute(name),
             fingerprint,
         };
-        let own = |json: &String| DataFile {
+        let own = |json: &Arc<str>| DataFile {
             name: folder::DATA.into(),
             path: folder::DATA.into(),
             fingerprint: files::fingerprint(json),
@@ -96,7 +105,7 @@ impl Program {
             labels: labels::unify(&mut data.values, &self.definition.data())?,
             data: data.sources.files.iter().zip(data.fingerprints).map(file).chain(data.json.iter().map(own)).collect(),
             set: data.sources.set,
-            model: ModelText { name: self.name, path: self.path, seed, text: self.definition.text().to_owned() },
+            model: self.text(seed),
         };
         let model = new(self.definition.clone(), data.values, seed)?;
         Ok(Compiled {
@@ -140,11 +149,7 @@ impl Compiled {
     }
 
     pub(super) fn create_folder(&self, destination: &Destination, request: &Request) -> Result<RunFolder> {
-        let folder = RunFolder::create(destination, request)?;
-        if let Some(json) = &self.json {
-            files::replace(&folder.path().join(folder::DATA), json.as_bytes(), Durability::Cached)?;
-        }
-        Ok(folder)
+        RunFolder::create(destination, request, self.json.as_deref())
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::compiler::model::Model;
 use crate::edge::data::{self, json};
-use crate::edge::error::{Result, fail};
+use crate::edge::error::{Error, Result, fail};
 use crate::edge::files;
 use crate::inference::options::stream;
 use crate::shared::data::Values;
@@ -39,6 +39,24 @@ pub fn read_points(path: &Path, dimension: usize) -> Result<Vec<Vec<f64>>> {
     }
 }
 
+#[inline]
+pub fn check_length(point: &[f64], dimension: usize) -> Result<()> {
+    match point.len() {
+        length if length == dimension => Ok(()),
+        length => Err(Error::Usage(format!("the model has {dimension} coordinates, not {length}"))),
+    }
+}
+
+/// The log density. The gradient is NaN where the point is rejected.
+#[inline]
+pub fn gradient(density: &mut dyn Evaluator, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
+    let log_density = density.gradient(point, gradient)?;
+    if log_density == f64::NEG_INFINITY {
+        gradient.fill(f64::NAN);
+    }
+    Ok(log_density)
+}
+
 /// The names of the values, and the result at each point.
 pub fn evaluate(model: &Model, points: &[Vec<f64>], seed: u64) -> Result<(Vec<String>, Vec<Evaluated>)> {
     let outputs = model.outputs(None)?;
@@ -47,10 +65,7 @@ pub fn evaluate(model: &Model, points: &[Vec<f64>], seed: u64) -> Result<(Vec<St
     let mut results = Vec::new();
     for (point, index) in points.iter().zip(0..) {
         let (mut gradient, mut values) = (vec![0.0; point.len()], vec![0.0; names.len()]);
-        let log_density = density.gradient(point, &mut gradient)?;
-        if log_density == f64::NEG_INFINITY {
-            gradient.fill(f64::NAN);
-        }
+        let log_density = self::gradient(&mut *density, point, &mut gradient)?;
         rows.row(point, &mut stream(seed, index), &mut values)?;
         results.push(Evaluated { log_density, gradient, values });
     }

@@ -2,24 +2,29 @@
 
 use std::fmt::{self, Display, Formatter};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::compile::{Compiled, Program};
 use crate::edge::data::Dataset;
 use crate::edge::error::{Result, fail};
-use crate::edge::files::Durability;
+use crate::edge::files::{self, Durability};
 use crate::edge::folder::chains::{self, ChainFile};
 use crate::edge::folder::record::{Complaint, Kind, Record, Status};
-use crate::edge::folder::{self, Destination};
+use crate::edge::folder::{self, Destination, RunFolder};
 use crate::edge::table::{self, Table};
 use crate::inference::diagnostics::Summary;
 use crate::shared::data::Data;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fit {
     pub record: Record,
     /// Every column, with `lp__` and the sampler's statistics first.
     pub columns: Vec<String>,
     pub folder: Option<PathBuf>,
+    /// As JSON, if they came from no file and the fit was not opened from a folder.
+    pub data: Option<Arc<str>>,
     /// Every column if there is no folder, and otherwise those that the first summary needs.
     pub memory: Table,
     /// The parameters' summaries by column, where the run has just worked them out.
@@ -33,13 +38,22 @@ impl Fit {
             fail!("{0} has no draws yet; go on with: vinemc resume {0}", path.display());
         }
         let columns = chains::read_columns(path)?;
-        Ok(Fit { record, columns, folder: Some(path.to_owned()), memory: Table::default(), summaries: Vec::new() })
+        Ok(Fit {
+            record,
+            columns,
+            folder: Some(path.to_owned()),
+            data: None,
+            memory: Table::default(),
+            summaries: Vec::new(),
+        })
     }
 
-    /// Writes a fit of `compiled` to a run folder, as if it had been sampled there.
-    pub fn save(&self, compiled: &Compiled, destination: &Destination) -> Result<Fit> {
+    /// Writes the fit to a run folder, as if it had been sampled there.
+    pub fn save(&self, destination: &Destination) -> Result<Fit> {
         let (Record { request, outcome }, table) = (&self.record, self.read(&self.columns)?);
-        let folder = compiled.create_folder(destination, request)?;
+        let kept = self.folder.as_ref().map(|folder| folder.join(folder::DATA)).filter(|path| path.exists());
+        let kept = kept.as_deref().map(files::read_text).transpose()?;
+        let folder = RunFolder::create(destination, request, kept.as_deref().or(self.data.as_deref()))?;
         for (chain, rows) in table.chains.iter().enumerate() {
             let mut file = ChainFile::open(folder.path(), chain, 0)?;
             file.start(request, &outcome.sampler, &self.columns)?;
@@ -63,13 +77,15 @@ impl Fit {
         Ok(())
     }
 
-    /// The model and data of a fit in a folder.
+    /// The model and data of a fit.
     pub fn reopen(&self) -> Result<(Program, Dataset)> {
         self.require_posterior()?;
         let inputs = &self.record.request.inputs;
-        let Some(folder) = &self.folder else { fail!("this run has no folder to find its data in") };
         let program = Program::recorded(&inputs.model)?;
-        let data = program.recorded_data(inputs, folder)?;
+        let data = match (&self.data, &self.folder) {
+            (Some(json), _) => Dataset::from_json(json.clone())?,
+            (None, folder) => program.recorded_data(inputs, folder.as_deref().unwrap_or(Path::new("")))?,
+        };
         Ok((program, data))
     }
 
@@ -99,6 +115,16 @@ impl Fit {
             cause: "It is still going, or it was stopped.".into(),
             advice: "`vinemc resume` continues a stopped run.".into(),
         }]
+    }
+
+    /// What the user should know, although it does not make the draws untrusted.
+    pub fn warnings(&self) -> Vec<String> {
+        let diagnostics = &self.record.outcome.diagnostics;
+        let failure = |why: &String| {
+            format!("some generated quantities failed, and are NaN: {}", why.trim_start_matches("error: "))
+        };
+        let doubts = diagnostics.warnings.iter().map(|doubt| format!("{doubt}."));
+        diagnostics.rejected_quantities.iter().map(failure).chain(doubts).collect()
     }
 
     /// The columns of the named variables, or of all the model's.

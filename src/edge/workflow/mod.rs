@@ -6,6 +6,7 @@ pub mod compile;
 pub mod density;
 pub mod fit;
 pub mod initial;
+pub mod jobs;
 pub mod optimize;
 mod output;
 pub mod predict;

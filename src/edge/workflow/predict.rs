@@ -188,7 +188,7 @@ fn generate(
     let (columns, memory) = (writer.columns.clone(), writer.into_memory());
     let record = Record { outcome, request };
     folder.iter().try_for_each(|folder| folder.write_record(&record, Durability::Cached))?;
-    Ok(Fit { record, columns, folder: path, memory, summaries: Vec::new() })
+    Ok(Fit { record, columns, folder: path, data: compiled.json.clone(), memory, summaries: Vec::new() })
 }
 
 /// One observed variable beside some predictions of it.

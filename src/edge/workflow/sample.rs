@@ -14,7 +14,7 @@ use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::Durability;
 use crate::edge::folder::record::*;
 use crate::edge::folder::{self, Destination, RunFolder, chains};
-use crate::inference::diagnostics::{self, Problem};
+use crate::inference::diagnostics::{self, Problem, Summary};
 use crate::inference::options::Options;
 use crate::inference::run::{Progress, Report, Run};
 use crate::inference::samplers::{self, settings::parse_request};
@@ -22,6 +22,8 @@ use crate::inference::target::{Evaluations, Target};
 use crate::shared::density::Density;
 use crate::shared::facts::SamplerRequest;
 
+pub const MOST_CHAINS: usize = 512;
+pub const MOST_DRAWS: usize = 1_000_000_000;
 /// A shorter run writes no checkpoint, since it can be replayed from its seed.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// At most about one part in this many of a run's time goes on checkpoints.
@@ -43,8 +45,9 @@ pub fn sampler_request(text: &str) -> Result<SamplerRequest> {
 
 pub fn options(asked: &Asked, seed: u64) -> Result<Options> {
     let point = |point: &Vec<Option<f64>>| point.iter().map(|coordinate| coordinate.unwrap_or(f64::NAN)).collect();
-    if asked.chains == 0 || asked.draws == Some(0) {
-        return Err(Error::Usage("a run needs at least one chain and one draw".into()));
+    if !(1..=MOST_CHAINS).contains(&asked.chains) || asked.draws.is_some_and(|draws| !(1..=MOST_DRAWS).contains(&draws))
+    {
+        return Err(Error::Usage(format!("a run takes 1 to {MOST_CHAINS} chains of 1 to {MOST_DRAWS} draws")));
     }
     Ok(Options {
         sampler: asked.sampler.as_deref().map(sampler_request).transpose()?,
@@ -75,7 +78,7 @@ pub fn sample(
     });
     let writer = Writer::new(&request, &layout, folder.as_ref().map(RunFolder::path), remembered);
     Session { request: &request, writer, folder, state, has_checkpoint: false, is_resumed: false }
-        .finish(&compiled.model, observer)
+        .finish(compiled, observer)
 }
 
 /// Continues a run to the draws that an unbroken one would have made, or on to exactly `draws` a chain.
@@ -121,7 +124,7 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
         session.folder.iter().try_for_each(RunFolder::remove_checkpoint)?;
     }
     session.writer.rewind(session.state.extent.clone())?;
-    session.finish(&compiled.model, observer)
+    session.finish(&compiled, observer)
 }
 
 /// What a checkpoint holds.
@@ -183,7 +186,8 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn finish(mut self, model: &Model, observer: Observer) -> Result<Fit> {
+    fn finish(mut self, compiled: &Compiled, observer: Observer) -> Result<Fit> {
+        let model = &compiled.model;
         let report = match self.advance_to_end(model, observer) {
             Ok(report) => report,
             Err(error) => return Err(self.abandon(error)),
@@ -198,7 +202,7 @@ impl Session<'_> {
             _ => self.writer.columns.clone(),
         };
         let summaries = model.facts().parameter_names.iter().cloned().zip(report.parameters).collect();
-        Ok(Fit { record, columns, folder, memory: self.writer.into_memory(), summaries })
+        Ok(Fit { record, columns, folder, data: compiled.json.clone(), memory: self.writer.into_memory(), summaries })
     }
 
     fn advance_to_end(&mut self, model: &Model, observer: Observer) -> Result<Report> {
@@ -289,13 +293,6 @@ fn counts(Evaluations { values, gradients, simulations }: Evaluations) -> Evalua
 }
 
 fn finished(report: &Report, extent: &Extent, seconds: Timings) -> Outcome {
-    let complaint = |problem: &Problem| Complaint {
-        finding: problem.finding.clone(),
-        parameters: problem.parameters.clone(),
-        cause: problem.cause.clone(),
-        advice: problem.advice.clone(),
-    };
-    let finite = |value: f64| value.is_finite().then_some(value);
     Outcome {
         status: Status::Finished,
         sampler: report.sampler.clone(),
@@ -307,13 +304,28 @@ fn finished(report: &Report, extent: &Extent, seconds: Timings) -> Outcome {
         evaluations: counts(report.evaluations),
         seconds,
         diagnostics: Diagnostics {
-            trusted: report.problems.is_empty(),
-            worst_rhat: finite(diagnostics::worst_rhat(&report.parameters)),
-            least_ess: finite(diagnostics::least_ess(&report.parameters)),
-            problems: report.problems.iter().map(complaint).collect(),
             warnings: report.description.warnings.clone(),
             rejected_quantities: extent.rejection.clone(),
+            ..diagnose(&report.parameters, &report.problems)
         },
         findings: report.description.findings.clone(),
+    }
+}
+
+/// The verdict as a record holds it.
+pub fn diagnose(parameters: &[Summary], problems: &[Problem]) -> Diagnostics {
+    let complaint = |problem: &Problem| Complaint {
+        finding: problem.finding.clone(),
+        parameters: problem.parameters.clone(),
+        cause: problem.cause.clone(),
+        advice: problem.advice.clone(),
+    };
+    let finite = |value: f64| value.is_finite().then_some(value);
+    Diagnostics {
+        trusted: problems.is_empty(),
+        worst_rhat: finite(diagnostics::worst_rhat(parameters)),
+        least_ess: finite(diagnostics::least_ess(parameters)),
+        problems: problems.iter().map(complaint).collect(),
+        ..Diagnostics::default()
     }
 }

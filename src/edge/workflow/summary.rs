@@ -67,6 +67,11 @@ pub fn caveat(outcome: &Outcome) -> String {
     outcome.approximate.iter().map(|why| format!("Approximate: {}.\n", printable(why))).collect()
 }
 
+/// The warnings and any caveat, for callers that may never print a summary.
+pub fn reservations(fit: &Fit) -> Vec<String> {
+    fit.warnings().into_iter().chain(caveat(&fit.record.outcome).lines().map(str::to_owned)).collect()
+}
+
 /// Such as `site: 1 = north, 2 = south`, with at most `most` labels a variable.
 pub fn legend(labels: &Labels, most: usize) -> String {
     let line = |(name, labels): (&String, &Vec<String>)| {

@@ -84,6 +84,19 @@ impl Start {
         &self.modes[..self.modes.partition_point(is_heavy)]
     }
 
+    /// Lone chains may be joined later, so those with consecutive seeds take the heavy modes in turn too.
+    fn starting_mode(&self, options: &Options, index: usize) -> &Mode {
+        let mut modes: Vec<&Mode> = self.heavy_modes().iter().collect();
+        if options.chains == 1 {
+            // Modes of equal mass come in an order that depends on the seed, but their places do not.
+            let place =
+                |mode: &Mode| mode.laplace.mean.iter().zip(1..).map(|(x, k)| x * f64::from(k).sqrt()).sum::<f64>();
+            modes.sort_by(|one, other| place(one).total_cmp(&place(other)));
+            modes.rotate_left(options.seed as usize % self.heavy_modes().len());
+        }
+        modes[index % modes.len()]
+    }
+
     /// The user's own points, then distinct dispersed ones that take the heavy modes in turn. None is rejected.
     pub fn points(&self, target: &Target, options: &Options, count: usize) -> Result<Vec<Vec<f64>>, Fault> {
         let mut probe = target.probe();
@@ -100,7 +113,7 @@ impl Start {
                 offset.iter_mut().zip(&foothold.deviations).for_each(|(offset, deviation)| *offset *= deviation);
                 (&foothold.point, foothold.log_density)
             } else {
-                let mode = &self.modes[index % self.heavy_modes().len()];
+                let mode = self.starting_mode(options, index);
                 offset = (&mode.laplace.factor * nalgebra::DVector::from_vec(offset) * 1.5).data.into();
                 (&mode.laplace.mean, mode.log_density)
             };

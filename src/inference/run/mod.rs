@@ -1,6 +1,6 @@
 //! A run: chooses a sampler, warms it up, draws until converged and gives a verdict, one stage at a time.
 
-mod verdict;
+pub mod verdict;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

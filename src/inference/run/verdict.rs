@@ -107,6 +107,11 @@ pub fn unheld(parameters: Vec<String>) -> Problem {
     Problem { finding, parameters, cause: IMPROPER[0].into(), advice: IMPROPER[1].into() }
 }
 
+/// Whether a finding is about R-hat or ESS, which further chains would change.
+pub fn is_about_mixing(finding: &str) -> bool {
+    finding.starts_with("R-hat") || finding.starts_with("ESS")
+}
+
 pub fn is_too_short(problem: &Problem) -> bool {
     problem.cause == SHORT[0]
 }

@@ -141,6 +141,8 @@ fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choi
     }
     // Chains that start in different modes agree only if they move between them.
     let mut fallbacks = if modes > 1 { vec!["tempering".to_owned()] } else { Vec::new() };
+    // A lone chain of nuts that stayed in one mode would pass every diagnostic.
+    let is_lone_among_modes = modes > 1 && options.chains == 1;
     let obstacle = if !Start::seeks_modes(target) {
         format!("{} dimensions are too many for an independence proposal", target.dimension())
     } else if start.is_irregular {
@@ -153,12 +155,16 @@ fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choi
                 let fit = 100.0 * climb.quality.ess_fraction;
                 let reason = format!("a Gaussian copula fits the posterior (a pilot's draws were {fit:.0}% effective)");
                 let sampler = Independence::new(climb.proposal, &climb.pilot, target, options);
-                fallbacks.insert(0, "nuts".into());
+                fallbacks.splice(..0, (!is_lone_among_modes).then(|| "nuts".into()));
                 return Ok(Choice { fallbacks, modes, ..Choice::new("cimh", reason, sampler) });
             }
             _ => "no independence proposal fitted the posterior well enough".to_owned(),
         }
     };
+    if is_lone_among_modes {
+        let plan = Plan::named("tempering", "one chain has to visit several modes");
+        return Ok(Choice { modes, ..Choice::build(plan, target, options, story)? });
+    }
     let sampler = Nuts::new(NutsSettings::default(), &start, target, options)?;
     Ok(Choice { fallbacks, modes, ..Choice::new("nuts", obstacle, sampler) })
 }

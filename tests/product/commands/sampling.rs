@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use vinemc::edge::data::{Dataset, json};
+use vinemc::edge::data::Dataset;
 use vinemc::edge::folder::Destination;
 use vinemc::edge::folder::record::Asked;
 use vinemc::edge::workflow::compile::Program;
@@ -106,10 +106,10 @@ fn a_large_summary_fits_a_screen_and_a_closed_pipe_is_no_failure() {
 fn a_fit_made_in_memory_saves_as_the_command_writes_it() {
     let project = Project::normal();
     project.run("m.vmc --data d.json --seed 1 --output command").exits(0);
-    let data = Dataset::from_memory(json::read_object(&project.read("d.json"), "data").unwrap());
+    let data = Dataset::from_json(project.read("d.json").into()).unwrap();
     let compiled = Program::parse("m.vmc", NORMAL).unwrap().compile(data, 1).unwrap();
     let fit = sample(&compiled, Asked::default(), 1, None, &mut |_| {}).unwrap();
-    fit.save(&compiled, &Destination::Named { path: project.path("library"), overwrite: false }).unwrap();
+    fit.save(&Destination::Named { path: project.path("library"), overwrite: false }).unwrap();
     assert!(project.chains("library") == project.chains("command"));
     project.run("compare library command").exits(0);
 }
