@@ -30,6 +30,7 @@ struct Stepper<'a, 'e> {
     equation: &'a mut Equation<'e>,
     memory: &'a mut Memory,
     tableau: &'static Tableau,
+    taker: stages::Taker,
     state_groups: usize,
     row_groups: usize,
     time: f64,
@@ -39,7 +40,15 @@ pub fn solve(equation: &mut Equation, memory: &mut Memory) -> Result<Outcome, Fa
     let tight = equation.problem.relative_tolerance < TIGHT && equation.lags.is_empty();
     let tableau = if tight { &EIGHTH_ORDER } else { &FIFTH_ORDER };
     let (state_groups, row_groups) = (equation.states().div_ceil(LANES), equation.width.div_ceil(LANES));
-    let mut stepper = Stepper { time: equation.start_time, equation, memory, tableau, state_groups, row_groups };
+    let mut stepper = Stepper {
+        time: equation.start_time,
+        taker: stages::taker(equation),
+        equation,
+        memory,
+        tableau,
+        state_groups,
+        row_groups,
+    };
     simd::with_wide_registers(
         #[inline(always)]
         || stepper.run(),
@@ -197,17 +206,8 @@ impl Stepper<'_, '_> {
         Ok(20.0)
     }
 
-    /// Most systems are tiny, and run twice as fast with their loops unrolled.
     fn take_stages(&mut self, stages: Range<usize>, length: f64) -> Result<(), Failure> {
-        let (time, tableau) = (self.time, self.tableau);
-        let run = match self.equation.states() {
-            1 => stages::take::<1>,
-            2 => stages::take::<2>,
-            3 => stages::take::<3>,
-            4 => stages::take::<4>,
-            _ => stages::take::<{ stages::ANY }>,
-        };
-        run(self.equation, self.memory, Step { tableau, time, length }, stages)
+        (self.taker)(self.equation, self.memory, Step { tableau: self.tableau, time: self.time, length }, stages)
     }
 
     /// The largest ratio of a number to its tolerance, or infinity if anything is not finite.

@@ -10,8 +10,8 @@ use super::history::{Group, History, LANES, add_scaled};
 use super::tableaus::{MOST_STAGES, Tableau};
 use crate::shared::math::simd::{self, load_singly};
 
-/// Stands for a number of states that is not known when compiling.
-pub const ANY: usize = 0;
+/// Stands for a size that is not known when compiling.
+const ANY: usize = usize::MAX;
 
 #[derive(Default)]
 pub struct Memory {
@@ -39,8 +39,39 @@ pub struct Step {
     pub length: f64,
 }
 
+pub type Taker = fn(&mut Equation, &mut Memory, Step, Range<usize>) -> Result<(), Failure>;
+
+/// Most systems are tiny, and run much faster with their loops unrolled.
+pub fn taker(equation: &Equation) -> Taker {
+    fn for_states<const STATES: usize>(equation: &Equation) -> Taker {
+        match equation.width.div_ceil(LANES) {
+            _ if !equation.lags.is_empty() => take::<STATES, ANY>,
+            0 => take::<STATES, 0>,
+            1 => take::<STATES, 1>,
+            2 => take::<STATES, 2>,
+            _ => take::<STATES, ANY>,
+        }
+    }
+
+    match equation.states() {
+        1 => for_states::<1>(equation),
+        2 => for_states::<2>(equation),
+        3 => for_states::<3>(equation),
+        4 => for_states::<4>(equation),
+        _ => take::<ANY, ANY>,
+    }
+}
+
+/// A point's sizes, in states and in groups a row, and the number of lags.
+#[derive(Clone, Copy)]
+struct Shape {
+    states: usize,
+    width: usize,
+    lags: usize,
+}
+
 /// Fills the slopes of some stages, and leaves the last one's point in `trial`.
-pub fn take<const STATES: usize>(
+fn take<const STATES: usize, const WIDTH: usize>(
     equation: &mut Equation,
     memory: &mut Memory,
     step: Step,
@@ -50,67 +81,107 @@ pub fn take<const STATES: usize>(
         #[inline(always)]
         || {
             let states = if STATES == ANY { equation.states() } else { STATES };
+            let (width, lags) =
+                if WIDTH == ANY { (equation.width.div_ceil(LANES), equation.lags.len()) } else { (WIDTH, 0) };
+            let groups = states.div_ceil(LANES) + states * width;
+            let Memory { current, trial, slopes, delayed, history, cursors, .. } = memory;
+            let (current, trial, slopes) = (&current[..groups], &mut trial[..groups], &mut slopes[..groups]);
             for stage in stages {
                 let (node, weights) = if stage == 0 { (0.0, &[][..]) } else { step.tableau.rows[stage - 1] };
                 equation.argument[0] = if stage == 0 { just_after(step.time) } else { step.time + node * step.length };
                 let point = &mut equation.argument[1..=states];
-                // Each arm knows its number of weights, and so is unrolled.
-                match weights.len() {
-                    1 => advance(memory, point, &weights[..1], step.length),
-                    2 => advance(memory, point, &weights[..2], step.length),
-                    3 => advance(memory, point, &weights[..3], step.length),
-                    4 => advance(memory, point, &weights[..4], step.length),
-                    5 => advance(memory, point, &weights[..5], step.length),
-                    6 => advance(memory, point, &weights[..6], step.length),
-                    _ => advance(memory, point, weights, step.length),
+                advance(current, slopes, weights, step.length, point, trial);
+                for (index, &lag) in equation.lags[..lags].iter().enumerate() {
+                    let size = groups + states.div_ceil(LANES);
+                    let (past, past_slopes) = delayed[index * size..][..size].split_at_mut(groups);
+                    // No step crosses `t0 + lag`, so its start says which side it is on.
+                    if step.time >= equation.start_time + lag && history.steps() > 0 {
+                        history.at(equation.argument[0] - lag, &mut cursors[index]).write(past, past_slopes);
+                    }
+                    equation.argument[1 + (1 + index) * states..][..states]
+                        .copy_from_slice(&past.as_flattened()[..states]);
                 }
-                if !equation.lags.is_empty() {
-                    look_back(equation, memory, states, step.time);
-                }
-                differentiate(equation, memory, states, stage % MOST_STAGES)?;
+                differentiate(equation, Shape { states, width, lags }, trial, delayed, slopes, stage % MOST_STAGES)?;
             }
-            let end = memory.trial.as_flattened_mut();
+            let end = trial.as_flattened_mut();
             end.iter_mut().zip(&equation.argument[1..=states]).for_each(|(cell, y)| *cell = load_singly(y));
             Ok(())
         },
     )
 }
 
-/// Moves the states, one at a time since the system waits for them, and then the sensitivities in `trial`.
+/// Moves the states one at a time, since the system waits for each, and the sensitivities a few groups at a time,
+/// so that their sums stay in registers.
 #[inline(always)]
-fn advance(Memory { current, trial, slopes, .. }: &mut Memory, states: &mut [f64], weights: &[f64], length: f64) {
-    let own_groups = states.len().div_ceil(LANES);
-    for (state, y) in states.iter_mut().enumerate() {
-        let (group, lane) = (state / LANES, state % LANES);
-        let mut sum = current[group][lane];
+fn advance(
+    current: &[Group],
+    slopes: &[[Group; MOST_STAGES]],
+    weights: &[f64],
+    length: f64,
+    states: &mut [f64],
+    trial: &mut [Group],
+) {
+    let (own_groups, weights) = (states.len().div_ceil(LANES), &weights[..weights.len().min(MOST_STAGES)]);
+    for (group, states) in states.chunks_mut(LANES).enumerate() {
+        let mut sums = current[group];
         for (weight, slopes) in weights.iter().zip(&slopes[group]) {
-            sum += length * weight * load_singly(&slopes[lane]);
+            for lane in 0..states.len() {
+                sums[lane] += length * weight * load_singly(&slopes[lane]);
+            }
         }
-        *y = sum;
+        states.copy_from_slice(&sums[..states.len()]);
     }
-    let (current, trial, slopes) = (&current[own_groups..], &mut trial[own_groups..], &slopes[own_groups..]);
-    for ((trial, current), slopes) in trial.iter_mut().zip(current).zip(slopes) {
-        let mut sum = *current;
-        for (weight, slopes) in weights.iter().zip(slopes) {
-            sum = add_scaled(sum, length * weight, *slopes);
+    let mut first = own_groups;
+    while first + 4 <= trial.len() {
+        first += advance_groups::<4>(&current[first..], &slopes[first..], weights, length, &mut trial[first..]);
+    }
+    if first + 2 <= trial.len() {
+        first += advance_groups::<2>(&current[first..], &slopes[first..], weights, length, &mut trial[first..]);
+    }
+    if first < trial.len() {
+        advance_groups::<1>(&current[first..], &slopes[first..], weights, length, &mut trial[first..]);
+    }
+}
+
+#[inline(always)]
+fn advance_groups<const COUNT: usize>(
+    current: &[Group],
+    slopes: &[[Group; MOST_STAGES]],
+    weights: &[f64],
+    length: f64,
+    trial: &mut [Group],
+) -> usize {
+    let (mut sums, slopes) = ([[0.0; LANES]; COUNT], &slopes[..COUNT]);
+    sums.copy_from_slice(&current[..COUNT]);
+    for (stage, weight) in weights.iter().enumerate() {
+        for group in 0..COUNT {
+            sums[group] = add_scaled(sums[group], length * weight, slopes[group][stage]);
         }
-        *trial = sum;
     }
+    trial[..COUNT].copy_from_slice(&sums);
+    COUNT
 }
 
 /// Fills a stage's slopes from the argument and `trial`.
 #[inline(always)]
-fn differentiate(equation: &mut Equation, memory: &mut Memory, states: usize, stage: usize) -> Result<(), Failure> {
-    let (own_groups, width) = (states.div_ceil(LANES), equation.width.div_ceil(LANES));
+fn differentiate(
+    equation: &mut Equation,
+    Shape { states, width, lags }: Shape,
+    trial: &[Group],
+    delayed: &[Group],
+    slopes: &mut [[Group; MOST_STAGES]],
+    stage: usize,
+) -> Result<(), Failure> {
+    let own_groups = states.div_ceil(LANES);
     if width == 0 { equation.evaluate() } else { equation.differentiate() }?;
-    let (own, rows) = memory.slopes.split_at_mut(own_groups);
+    let (own, rows) = slopes.split_at_mut(own_groups);
     for (state, slope) in equation.slope[..states].iter().enumerate() {
         own[state / LANES][stage][state % LANES] = load_singly(slope);
     }
     if width == 0 {
         return Ok(());
     }
-    let (length, sensitivities) = (equation.argument.len(), &memory.trial[own_groups..]);
+    let (length, sensitivities) = (equation.argument.len(), &trial[own_groups..]);
     for state in 0..states {
         let partials = &equation.partials[state * length..][..length];
         let (by_state, by_parameter) = (&partials[1..=states], &partials[length - equation.parameters..]);
@@ -118,9 +189,9 @@ fn differentiate(equation: &mut Equation, memory: &mut Memory, states: usize, st
             slopes[stage] = add_chain(padded_group(by_parameter, group), by_state, &sensitivities[group..], width);
         }
     }
-    let size = memory.trial.len() + own_groups;
-    for index in 0..equation.lags.len() {
-        let (point, past_slopes) = memory.delayed[index * size..][..size].split_at(size - own_groups);
+    let size = trial.len() + own_groups;
+    for index in 0..lags {
+        let (point, past_slopes) = delayed[index * size..][..size].split_at(size - own_groups);
         for state in 0..states {
             let partials = &equation.partials[state * length + 1 + (1 + index) * states..][..states];
             let row = &mut rows[state * width..][..width];
@@ -133,20 +204,6 @@ fn differentiate(equation: &mut Equation, memory: &mut Memory, states: usize, st
         }
     }
     Ok(())
-}
-
-/// Puts the delayed states in the argument. No step crosses `t0 + lag`, so its start says which side it is on.
-#[inline(always)]
-fn look_back(equation: &mut Equation, memory: &mut Memory, states: usize, step_start: f64) {
-    let Memory { delayed, history, cursors, trial, .. } = memory;
-    let size = trial.len() + states.div_ceil(LANES);
-    for (index, &lag) in equation.lags.iter().enumerate() {
-        let (point, slopes) = delayed[index * size..][..size].split_at_mut(trial.len());
-        if step_start >= equation.start_time + lag && history.steps() > 0 {
-            history.at(equation.argument[0] - lag, &mut cursors[index]).write(point, slopes);
-        }
-        equation.argument[1 + (1 + index) * states..][..states].copy_from_slice(&point.as_flattened()[..states]);
-    }
 }
 
 /// Adds each partial times one group of the matching row of sensitivities.
