@@ -107,6 +107,31 @@ fn two_compartments_whether_stiff_or_not() {
     }
 }
 
+/// Each size has its own unrolled code, up to a point.
+#[test]
+fn decays_of_every_size() {
+    for states in 1..=6 {
+        let values = |first: f64| (0..states).map(move |state| first + 0.2 * state as f64);
+        let inputs: Vec<_> = values(1.0).chain([0.5, 3.0]).chain(values(0.3)).collect();
+        let system = |x: &[f64]| (1..=states).map(|state| -x[states + state] * x[state]).collect();
+        let exact =
+            |x: &[f64]| (0..states).map(|k| x[k] * (x[states + 2 + k] * (x[states] - x[states + 1])).exp()).collect();
+        check(Solver::Explicit, system, &problem(&inputs, [states, 1, 0], 1e-7), exact);
+
+        // Until twice the lag, the solution is a quadratic.
+        let inputs: Vec<_> = values(1.0).chain([0.5, 3.0, 1.5]).chain(values(0.3)).collect();
+        let system = |x: &[f64]| (1..=states).map(|state| -x[2 * states + state] * x[states + state]).collect();
+        let exact = |x: &[f64]| {
+            let (elapsed, lag, rates) = (x[states + 1] - x[states], x[states + 2], &x[states + 3..]);
+            x.iter()
+                .zip(rates)
+                .map(|(y, rate)| y * (1.0 - rate * elapsed + 0.5 * (rate * (elapsed - lag)).powi(2)))
+                .collect()
+        };
+        check(Solver::Delay, system, &problem(&inputs, [states, 1, 1], 1e-7), exact);
+    }
+}
+
 #[test]
 fn inputs_that_switch_on_and_off() {
     let system = |x: &[f64]| vec![if x[0] > 0.0 && x[0] < 1.0 { x[2] } else { 0.0 } - x[1]];
