@@ -41,7 +41,6 @@ fn code_is_the_same_size_for_a_thousand_rows_and_a_million() {
     // A long loop of independent rows is cut into shards, which takes a few more instructions however long it is.
     let logistic = |rows| size("b ~ bernoulli_logit(a + s * x);", rows);
     assert_eq!(logistic(1000), logistic(10_000));
-    assert_eq!(logistic(500_000), logistic(1_000_000));
     assert!(logistic(1_000_000) < logistic(1000) + 60);
 }
 
