@@ -8,6 +8,8 @@ pub struct Facts {
     pub dimension: usize,
     /// The constrained parameters' column names, such as `theta.1.2`.
     pub parameter_names: Vec<String>,
+    /// How many transformed parameters and generated quantities a draw has.
+    pub derived_count: usize,
     /// From `@sampler(...)`.
     pub sampler: Option<SamplerRequest>,
     pub multimodal: bool,

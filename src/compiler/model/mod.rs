@@ -196,6 +196,8 @@ impl Model {
 
         let mut facts = program.facts.clone();
         let mut coordinates = Vec::new();
+        let derived = variables.iter().filter(|variable| variable.section != Section::Parameters);
+        facts.derived_count = derived.map(|variable| variable.shape.iter().product::<usize>()).sum();
         let sizes = compiler.lower(|lowering| lowering.free_sizes())?;
         for (((declaration, _), size), variable) in
             program.declarations(SectionKind::Parameters).zip(sizes).zip(&variables)

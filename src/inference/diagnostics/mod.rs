@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::autocorrelation::geweke;
 pub use self::summary::{Summary, summarize};
-pub use self::weights::{WeightQuality, smooth_weights};
+pub use self::weights::{WeightQuality, relative_weights, smooth_weights};
 
 /// A reason not to trust a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! Sorting a column of draws, and replacing each by the normal score of its rank.
 
+use std::hint::select_unpredictable;
+
 use crate::shared::math::special::normal_quantile;
 
 const DIGIT_BITS: u32 = 10;
@@ -53,16 +55,21 @@ impl Sorter {
         &self.entries
     }
 
-    /// Turns the sorted values into their sorted distances from `centre`.
-    pub fn fold(&mut self, centre: f64) -> &[Entry] {
-        // The furthest value left is at one end or the other.
-        let (mut left, mut right) = (0, self.entries.len() - 1);
-        for folded in self.spare.iter_mut().rev() {
-            let is_left = centre - self.entries[left].value > self.entries[right].value - centre;
-            let furthest = self.entries[std::hint::select_unpredictable(is_left, left, right)];
-            *folded = Entry { value: (furthest.value - centre).abs(), ..furthest };
-            left += usize::from(is_left);
-            right = right.wrapping_sub(usize::from(!is_left));
+    /// Turns an even number of sorted values into their sorted distances from their median.
+    pub fn fold(&mut self) -> &[Entry] {
+        let (entries, middle) = (&self.entries[..], self.entries.len() / 2);
+        let median = entries[middle - 1].value.midpoint(entries[middle].value);
+        let folded = |index: usize| Entry { value: (entries[index].value - median).abs(), ..entries[index] };
+        let is_further = |left: usize, right: usize| median - entries[left].value > entries[right].value - median;
+        // Merging outwards from the middle and inwards from the ends at once hides each step's wait for the last.
+        let (mut inner, mut outer) = ([middle - 1, middle], [0, entries.len() - 1]);
+        let (near, far) = self.spare.split_at_mut(middle);
+        for (near, far) in near.iter_mut().zip(far.iter_mut().rev()) {
+            let (takes_right, takes_left) = (is_further(inner[0], inner[1]), is_further(outer[0], outer[1]));
+            *near = folded(select_unpredictable(takes_right, inner[1], inner[0]));
+            *far = folded(select_unpredictable(takes_left, outer[0], outer[1]));
+            inner = [inner[0].wrapping_sub(usize::from(!takes_right)), inner[1] + usize::from(takes_right)];
+            outer = [outer[0] + usize::from(takes_left), outer[1] - usize::from(!takes_left)];
         }
         &self.spare
     }

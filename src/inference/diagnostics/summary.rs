@@ -44,8 +44,8 @@ pub fn summarize(chains: &[&[f64]], width: usize) -> Vec<Summary> {
     }
     let count = length * chains.len();
     let scores = NormalScores::new(length / 2 * 2 * chains.len());
-    // Wide rows are read a cache line at a time.
-    let group = (width / 16).clamp(1, 8);
+    // Wide rows are read several cache lines at a time.
+    let group = (width / 8).clamp(1, 24);
     let groups = summaries.par_chunks_mut(group).enumerate();
     groups.for_each_init(<(Scratch, Vec<f64>)>::default, |(scratch, columns), (index, summaries)| {
         columns.resize(group * count, 0.0);
@@ -108,9 +108,7 @@ impl Scratch {
         let bulk = Centred::new(series, half);
         (summary.ess_bulk, summary.rhat) = (bulk.ess(), bulk.rhat());
 
-        let middle = sorted.len() / 2;
-        let median = sorted[middle - 1].value.midpoint(sorted[middle].value);
-        scores.assign(sorter.fold(median), series);
+        scores.assign(sorter.fold(), series);
         summary.rhat = summary.rhat.max(Centred::new(series, half).rhat());
         summary
     }

@@ -55,7 +55,7 @@ pub fn smooth_weights(log_weights: &mut [f64], relative_efficiency: f64) -> f64 
 }
 
 /// The weights over the largest of them.
-fn relative_weights(log_weights: &[f64]) -> Vec<f64> {
+pub fn relative_weights(log_weights: &[f64]) -> Vec<f64> {
     let largest = log_weights.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let shifted: Vec<f64> = log_weights.iter().map(|weight| weight - largest).collect();
     let mut weights = vec![0.0; shifted.len()];

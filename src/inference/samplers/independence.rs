@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::metropolis::{Hastings, Ratio};
 use super::particles::pick;
 use super::sampler::{Description, Draws, Review, Sampler, Story, autocorrelation_time, best_thinning};
-use crate::inference::diagnostics::{Problem, Summary, WeightQuality};
+use crate::inference::diagnostics::{Problem, Summary, WeightQuality, relative_weights};
 use crate::inference::options::{Options, stream};
 use crate::inference::target::Target;
 use crate::shared::density::{Fault, Rng};
@@ -20,6 +20,8 @@ pub const PARETO_K_LIMIT: f64 = 0.7;
 const LONGEST_REJECTION_RUN: usize = 50;
 /// The gate reads the importance weights of at most this many proposals.
 const GATED_PROPOSALS: usize = 200_000;
+/// A repair is fitted to no fewer proposals than this.
+const LEAST_FOR_REPAIR: usize = 2000;
 
 /// A distribution to propose from. What it draws and what it evaluates must be the same, tails included.
 pub trait Proposal: Send + Sync {
@@ -30,6 +32,14 @@ pub trait Proposal: Send + Sync {
     fn cost(&self) -> f64;
 
     fn describe(&self) -> Description;
+
+    /// A proposal that covers what this one missed in `seen`, if there is one, with its log densities at those points.
+    fn repair(&self, _seen: &Batch) -> Option<(Self, Vec<f64>)>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }
 
 /// Proposed points with their log densities under the target and the proposal.
@@ -52,12 +62,18 @@ impl Batch {
     }
 
     fn numbered(proposal: &impl Proposal, target: &Target, seed: u64, index: u64) -> Result<Self, Fault> {
+        let mut batch = Self::proposed(proposal, target, seed, index);
+        target.probe().values(&batch.points, &mut batch.target)?;
+        Ok(batch)
+    }
+
+    /// Not yet evaluated by the target.
+    fn proposed(proposal: &impl Proposal, target: &Target, seed: u64, index: u64) -> Self {
         let size = batch_size(proposal, target);
         let mut batch =
             Self { points: vec![0.0; size * target.dimension()], target: vec![0.0; size], proposal: vec![0.0; size] };
         proposal.draw(&mut stream(seed, index), &mut batch.points, &mut batch.proposal);
-        target.probe().values(&batch.points, &mut batch.target)?;
-        Ok(batch)
+        batch
     }
 
     pub fn append(&mut self, other: &Self) {
@@ -111,6 +127,40 @@ struct Chain {
 }
 
 impl Chain {
+    /// At one of a batch's points, drawn by its weight.
+    fn start(mut rng: Rng, batch: &Batch, log_weights: &[f64]) -> Self {
+        let start = pick(log_weights, &mut rng);
+        Self {
+            seed: rng.random(),
+            rng,
+            batches_made: 0,
+            waiting: VecDeque::new(),
+            used: 0,
+            point: batch.point(start).to_vec(),
+            target: batch.target[start],
+            proposal: batch.proposal[start],
+            rejection_run: 0,
+            longest_rejection_run: 0,
+            accepted: 0,
+            steps: 0,
+            log_weights: Vec::new(),
+        }
+    }
+
+    /// Draws the gated proposals again, which is cheaper than keeping them for a repair that is seldom needed.
+    fn recall(&self, proposal: &impl Proposal, target: &Target, seen: &mut Batch) {
+        let size = batch_size(proposal, target);
+        for (log_weights, index) in self.log_weights.chunks_exact(size).zip(0..) {
+            let mut batch = Batch::proposed(proposal, target, self.seed, index);
+            batch.target = log_weights
+                .iter()
+                .zip(&batch.proposal)
+                .map(|(weight, density)| (weight + density).max(f64::NEG_INFINITY))
+                .collect();
+            seen.append(&batch);
+        }
+    }
+
     /// Takes one step, and says whether it moved.
     fn step(&mut self, weights_to_keep: usize) -> bool {
         let batch = &self.waiting[0];
@@ -156,34 +206,17 @@ pub struct Independence<P> {
     /// Steps still to discard.
     warmup: usize,
     quality: Option<WeightQuality>,
+    is_repaired: bool,
 }
 
 impl<P: Proposal> Independence<P> {
     /// `pilot` was drawn from `proposal`. It gives the chains their starts, and sets the thinning.
     pub fn new(proposal: P, pilot: &Batch, target: &Target, options: &Options) -> Self {
         let log_weights = pilot.log_weights();
-        let chain = |index| {
-            let mut rng = options.rng("independence", index);
-            let start = pick(&log_weights, &mut rng);
-            Chain {
-                seed: rng.random(),
-                rng,
-                batches_made: 0,
-                waiting: VecDeque::new(),
-                used: 0,
-                point: pilot.point(start).to_vec(),
-                target: pilot.target[start],
-                proposal: pilot.proposal[start],
-                rejection_run: 0,
-                longest_rejection_run: 0,
-                accepted: 0,
-                steps: 0,
-                log_weights: Vec::new(),
-            }
-        };
+        let chain = |index| Chain::start(options.rng("independence", index), pilot, &log_weights);
         let thin = best_thinning(target.facts(), proposal.cost() + target.facts().value_cost, repeats(&log_weights));
         let chains = (0..options.chains).map(chain).collect();
-        Self { proposal, chains, thin, warmup: options.warmup.unwrap_or(0), quality: None }
+        Self { proposal, chains, thin, warmup: options.warmup.unwrap_or(0), quality: None, is_repaired: false }
     }
 
     pub fn with_thin(self, thin: Option<usize>) -> Self {
@@ -213,6 +246,31 @@ impl<P: Proposal> Independence<P> {
         self.chains.par_iter_mut().map(advance).collect()
     }
 
+    /// Starts again, once, with a proposal that has learned from the points that failed the gate.
+    fn repair(&mut self, target: &Target) -> bool {
+        if std::mem::replace(&mut self.is_repaired, true) || self.steps() < LEAST_FOR_REPAIR {
+            return false;
+        }
+        let mut seen = Batch::default();
+        self.chains.iter().for_each(|chain| chain.recall(&self.proposal, target, &mut seen));
+        let Some((proposal, log_densities)) = self.proposal.repair(&seen) else { return false };
+        let log_weights = seen.log_weights();
+        seen.proposal = log_densities;
+        // A second run could pass by missing those points, so they must be harmless now: a chain is expected to stay at
+        // a point for about its weight over the mean weight.
+        let heaviest = seen.log_weights().into_iter().fold(f64::MIN, f64::max);
+        let relative_mean =
+            log_weights.iter().map(|weight| (weight - heaviest).exp()).sum::<f64>() / log_weights.len() as f64;
+        if relative_mean * (LONGEST_REJECTION_RUN as f64) < 2.0 {
+            return false;
+        }
+        for chain in &mut self.chains {
+            *chain = Chain::start(chain.rng.clone(), &seen, &log_weights);
+        }
+        self.proposal = proposal;
+        true
+    }
+
     fn longest_rejection_run(&self) -> usize {
         self.chains.iter().map(|chain| chain.longest_rejection_run).max().unwrap_or(0)
     }
@@ -224,8 +282,7 @@ impl<P: Proposal> Independence<P> {
 
 /// For each thinning, the expected number of kept draws for one effective draw.
 fn repeats(log_weights: &[f64]) -> impl Fn(usize) -> f64 {
-    let largest = log_weights.iter().copied().fold(f64::MIN, f64::max);
-    let mut weights: Vec<f64> = log_weights.iter().take(256).map(|weight| (weight - largest).exp()).collect();
+    let mut weights = relative_weights(&log_weights[..log_weights.len().min(256)]);
     weights.sort_unstable_by(f64::total_cmp);
     let (count, total) = (weights.len() as f64, weights.iter().sum::<f64>());
     // A state of weight w is left with probability E[min(1, W / w)].
@@ -267,7 +324,7 @@ impl<P: Proposal> Sampler for Independence<P> {
     }
 
     /// The final gate.
-    fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
+    fn review(&mut self, target: &Target, _: &[Summary]) -> Review {
         let log_weights: Vec<f64> = self.chains.iter().flat_map(|chain| &chain.log_weights).copied().collect();
         let quality = *self.quality.insert(WeightQuality::of(&log_weights));
         // The limit holds for 10,000 steps, and the longest run of a sound chain grows with the log of its length.
@@ -281,6 +338,9 @@ impl<P: Proposal> Sampler for Independence<P> {
         } else {
             return Review::Pass;
         };
+        if self.repair(target) {
+            return Review::Retry(format!("{finding}, so the proposal is refitted"));
+        }
         Review::Fail(Problem {
             finding,
             parameters: Vec::new(),

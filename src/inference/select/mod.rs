@@ -139,10 +139,11 @@ fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choi
     if start.modes.len() > 1 {
         story.push(format!("Found {} modes, {modes} of them with real mass.", start.modes.len()));
     }
-    // Chains that start in different modes agree only if they move between them.
-    let mut fallbacks = if modes > 1 { vec!["tempering".to_owned()] } else { Vec::new() };
-    // A lone chain of nuts that stayed in one mode would pass every diagnostic.
-    let is_lone_among_modes = modes > 1 && options.chains == 1;
+    // Chains that start in different modes agree only if they move between them. Nothing else would show if NUTS did.
+    let nuts_can_tell = modes <= 1 || (options.chains > 1 && options.initial.is_empty());
+    let later = [("nuts", nuts_can_tell), ("tempering", modes > 1)];
+    let mut fallbacks: Vec<String> =
+        later.iter().filter(|(_, suits)| *suits).map(|(name, _)| name.to_string()).collect();
     let obstacle = if !Start::seeks_modes(target) {
         format!("{} dimensions are too many for an independence proposal", target.dimension())
     } else if start.is_irregular {
@@ -155,15 +156,22 @@ fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choi
                 let fit = 100.0 * climb.quality.ess_fraction;
                 let reason = format!("a Gaussian copula fits the posterior (a pilot's draws were {fit:.0}% effective)");
                 let sampler = Independence::new(climb.proposal, &climb.pilot, target, options);
-                fallbacks.splice(..0, (!is_lone_among_modes).then(|| "nuts".into()));
                 return Ok(Choice { fallbacks, modes, ..Choice::new("cimh", reason, sampler) });
             }
             _ => "no independence proposal fitted the posterior well enough".to_owned(),
         }
     };
-    if is_lone_among_modes {
-        let plan = Plan::named("tempering", "one chain has to visit several modes");
-        return Ok(Choice { modes, ..Choice::build(plan, target, options, story)? });
+    let next = fallbacks.remove(0);
+    if !nuts_can_tell {
+        return Ok(Choice {
+            modes,
+            ..Choice::build(
+                Plan::named(&next, "the chains do not start in different modes, so each has to visit all"),
+                target,
+                options,
+                story,
+            )?
+        });
     }
     let sampler = Nuts::new(NutsSettings::default(), &start, target, options)?;
     Ok(Choice { fallbacks, modes, ..Choice::new("nuts", obstacle, sampler) })

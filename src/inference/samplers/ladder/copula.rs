@@ -6,18 +6,19 @@ use rand_distr::Exp1;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::Evidence;
 use super::margin::Margin;
 use crate::inference::columns::{column, times};
 use crate::inference::gaussian::{Gaussian, LOG_ROOT_TAU, fill_normal};
 use crate::inference::optimize::Mode;
-use crate::inference::samplers::independence::Proposal;
+use crate::inference::samplers::independence::{Batch, Proposal};
 use crate::inference::samplers::sampler::Description;
 use crate::shared::density::Rng;
 use crate::shared::math::simd::{self, Strided, Update, axpy, dot};
 
-/// The share of the normal scores that are Student-t instead, with 4 degrees of freedom, to bound the weights. It is
-/// larger once margins are fitted, as a posterior that needs them is more likely to have tails that they miss.
-const HEAVY_SHARES: [f64; 2] = [0.15, 0.2];
+/// The share of the normal scores that are Student-t instead, with 4 degrees of freedom, to bound the weights. It rises
+/// with fitted margins and again after a failed gate, since each is a sign of tails that the fit may miss.
+const HEAVY_SHARES: [f64; 3] = [0.15, 0.2, 0.35];
 /// The scale of the Student-t scores.
 const HEAVY_SCALE: f64 = 1.5;
 /// Each mode gets at least about this share of the proposals, in case its mass was underestimated.
@@ -31,6 +32,7 @@ pub struct Copula {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Component {
     share: f64,
+    heavy_share: f64,
     gaussian: Gaussian,
     /// In the order of drawing. Empty while all are standard normal.
     margins: Vec<Margin>,
@@ -40,6 +42,7 @@ impl Copula {
     pub fn laplace(modes: &[Mode]) -> Self {
         let component = |mode: &Mode| Component {
             share: (mode.log_mass() - modes[0].log_mass()).exp(),
+            heavy_share: HEAVY_SHARES[0],
             gaussian: mode.laplace.clone(),
             margins: Vec::new(),
         };
@@ -71,7 +74,7 @@ impl Copula {
             weights.iter_mut().for_each(|weight| *weight /= share);
             let has_enough = dot(&weights, &weights) < 0.1;
             let margins = if has_enough { component.refit(points, &weights) } else { component.margins.clone() };
-            Component { share, gaussian: component.gaussian.clone(), margins }
+            Component { share, heavy_share: HEAVY_SHARES[1], gaussian: component.gaussian.clone(), margins }
         };
         Self::normalised(self.components.iter().map(refit).collect())
     }
@@ -118,27 +121,34 @@ impl Proposal for Copula {
         20.0 + if self.components.len() > 1 { 3.0 * total + 30.0 * self.components.len() as f64 } else { total }
     }
 
+    fn repair(&self, seen: &Batch) -> Option<(Self, Vec<f64>)> {
+        let mut evidence = Evidence::default();
+        // Unsmoothed, as the extreme weights are what there is to learn from.
+        evidence.add(seen, &seen.log_weights());
+        let mut repaired = evidence.refit(self);
+        repaired.components.iter_mut().for_each(|component| component.heavy_share = HEAVY_SHARES[2]);
+        let mut log_densities = vec![0.0; seen.target.len()];
+        repaired.log_densities(&seen.points, &mut log_densities);
+        Some((repaired, log_densities))
+    }
+
     fn describe(&self) -> Description {
         let margins = || self.components.iter().flat_map(|component| &component.margins);
         Description::default()
             .setting("margins", if margins().next().is_some() { "sinh-arcsinh" } else { "normal" })
-            .setting("heavy_share", self.components[0].heavy_share())
+            .setting("heavy_share", self.components[0].heavy_share)
             .finding("margin_terms", margins().map(Margin::term_count).sum::<usize>())
             .finding("mode_shares", self.components.iter().map(|component| component.share).collect::<Vec<_>>())
     }
 }
 
 impl Component {
-    fn heavy_share(&self) -> f64 {
-        HEAVY_SHARES[usize::from(!self.margins.is_empty())]
-    }
-
     fn draw(&self, rng: &mut Rng, points: &mut [f64], log_densities: &mut [f64]) {
         let (count, dimension) = (log_densities.len(), self.gaussian.dimension());
         let mut columns = DMatrix::zeros(count, dimension);
         fill_normal(rng, columns.as_mut_slice());
         for mut row in columns.row_iter_mut() {
-            if rng.random::<f64>() < self.heavy_share() {
+            if rng.random::<f64>() < self.heavy_share {
                 row *= HEAVY_SCALE * (2.0 / (rng.sample::<f64, _>(Exp1) + rng.sample::<f64, _>(Exp1))).sqrt();
             }
         }
@@ -174,11 +184,11 @@ impl Component {
         }
         let constant = -dimension * LOG_ROOT_TAU - self.gaussian.log_volume();
         let (power, spread) = (2.0 + 0.5 * dimension, 4.0 * HEAVY_SCALE * HEAVY_SCALE);
-        let heavy_constant = self.heavy_share().ln() + libm::lgamma(power) - 0.5 * dimension * (0.5 * spread).ln();
+        let heavy_constant = self.heavy_share.ln() + libm::lgamma(power) - 0.5 * dimension * (0.5 * spread).ln();
         let mut work: Vec<f64> = squares.iter().map(|square| 1.0 + square / spread).collect();
         let (mut heavy, mut ratios) = (vec![0.0; count], vec![0.0; count]);
         simd::log(&work, &mut heavy);
-        let normal_constant = (1.0 - self.heavy_share()).ln();
+        let normal_constant = (1.0 - self.heavy_share).ln();
         for ((heavy, log_ratio), square) in heavy.iter_mut().zip(&mut work).zip(&squares) {
             *heavy = heavy_constant - power * *heavy;
             *log_ratio = normal_constant - 0.5 * square - *heavy;

@@ -7,15 +7,16 @@ mod margin;
 pub use self::copula::Copula;
 use super::independence::{Batch, LEAST_ESS_FRACTION, PARETO_K_LIMIT, Proposal};
 use super::sampler::Story;
-use crate::inference::diagnostics::{WeightQuality, smooth_weights};
+use crate::inference::diagnostics::{WeightQuality, relative_weights, smooth_weights};
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
+use crate::shared::math::simd;
 
 const PILOT: usize = 1000;
 /// A pilot with fewer effective points than this has nothing to teach.
-const LEAST_EFFECTIVE_POINTS: f64 = 8.0;
+const LEAST_EFFECTIVE_POINTS: f64 = 10.0;
 const MOST_REFITS: usize = 8;
 /// Refits may take this share of what NUTS would be expected to cost.
 const REFIT_SHARE: f64 = 0.2;
@@ -59,18 +60,21 @@ pub fn climb(target: &Target, options: &Options, start: &Start, story: &mut Stor
     }
     let mut best = Climb::try_out(Copula::laplace(&start.modes), target, options, 0)?;
     story.push(format!("A pilot from the Laplace fit had {}.", best.scores()));
-    if best.is_ample() || best.quality.ess_fraction * (PILOT as f64) < LEAST_EFFECTIVE_POINTS {
+    if best.is_ample() {
         return Ok(Some(best));
     }
     let mut evidence = Evidence::default();
-    evidence.add(&best);
+    evidence.add_smoothed(&best.pilot);
+    if simd::sum(&evidence.weights) < LEAST_EFFECTIVE_POINTS {
+        return Ok(Some(best));
+    }
     let (facts, mut refits, mut setbacks) = (target.facts(), 0, 0);
     let mut budget = REFIT_SHARE * 50_000.0 * (facts.gradient_cost + 60.0);
     while !best.is_ample() && refits < MOST_REFITS && setbacks < 2 && (budget > 0.0 || best.merit() > 0.4) {
         refits += 1;
         let next = Climb::try_out(evidence.refit(&best.proposal), target, options, refits)?;
         budget -= 50.0 * evidence.points.len() as f64 + PILOT as f64 * (facts.value_cost + next.proposal.cost());
-        evidence.add(&next);
+        evidence.add_smoothed(&next.pilot);
         setbacks += usize::from(next.merit() < 1.05 * best.merit());
         if next.merit() > best.merit() {
             best = next;
@@ -91,14 +95,19 @@ struct Evidence {
 }
 
 impl Evidence {
-    fn add(&mut self, climb: &Climb) {
-        let mut log_weights = climb.pilot.log_weights();
+    fn add_smoothed(&mut self, batch: &Batch) {
+        let mut log_weights = batch.log_weights();
         smooth_weights(&mut log_weights, 1.0);
-        let weights: Vec<f64> = log_weights.iter().map(|weight| weight.exp()).collect();
-        let effective = weights.iter().map(|weight| weight * weight).sum::<f64>().recip();
-        for (index, weight) in weights.iter().enumerate().filter(|(_, weight)| **weight > 1e-3 / PILOT as f64) {
-            self.points.extend_from_slice(climb.pilot.point(index));
-            self.weights.push(weight * effective);
+        self.add(batch, &log_weights);
+    }
+
+    fn add(&mut self, batch: &Batch, log_weights: &[f64]) {
+        let weights = relative_weights(log_weights);
+        let (total, squares) = (simd::sum(&weights), simd::dot(&weights, &weights));
+        let negligible = 1e-3 * total / weights.len() as f64;
+        for (index, weight) in weights.iter().enumerate().filter(|(_, weight)| **weight > negligible) {
+            self.points.extend_from_slice(batch.point(index));
+            self.weights.push(weight * total / squares);
         }
     }
 

@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use super::warp::{Placed, Warp};
-use crate::shared::math::simd::{Strided, Update, product, transposed_matrix_vector, transposed_product};
+use crate::shared::math::simd::{Strided, Update, matrix_vector, product, transposed_matrix_vector};
 
 /// A move `white` changes the point by `scales * white + correction * white`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,22 +72,24 @@ impl Metric {
     /// Adds the correction's share of the point.
     #[inline]
     pub fn correct_point(&self, white: &[f64], point: &mut [f64], scratch: &mut [f64]) {
-        match &self.correction {
-            Correction::None => {}
-            Correction::LowRank { directions, images } => add_low_rank(images, directions, white, point, scratch),
-            Correction::Dense(factor) => add_product(factor, white, point),
-        }
+        let (matrix, weights) = match &self.correction {
+            Correction::None => return,
+            Correction::LowRank { directions, images } => (images, loadings(directions, white, scratch)),
+            Correction::Dense(factor) => (factor, white),
+        };
+        let shape = [point.len(), weights.len(), 1];
+        product(matrix.as_slice(), Strided::dense(weights, weights.len()), point, shape, Update::Add);
     }
 
-    /// Adds the correction's share of the gradient with respect to the white coordinates.
+    /// Writes the correction's share of the gradient with respect to the white coordinates, if there is one.
     #[inline]
-    pub fn correct_force(&self, gradient: &[f64], force: &mut [f64], scratch: &mut [f64]) {
+    pub fn force_correction(&self, gradient: &[f64], share: &mut [f64], scratch: &mut [f64]) {
         match &self.correction {
             Correction::None => {}
-            Correction::LowRank { directions, images } => add_low_rank(directions, images, gradient, force, scratch),
-            Correction::Dense(factor) => {
-                transposed_product(factor.as_slice(), gradient, force, [force.len(), force.len(), 1], Update::Add);
+            Correction::LowRank { directions, images } => {
+                matrix_vector(directions.as_slice(), loadings(images, gradient, scratch), share);
             }
+            Correction::Dense(factor) => transposed_matrix_vector(factor.as_slice(), gradient, share),
         }
     }
 }
@@ -97,12 +99,8 @@ pub fn products_cost(count: usize, entries: usize) -> f64 {
     count as f64 * (8.0 + 0.08 * entries as f64)
 }
 
-fn add_product(matrix: &DMatrix<f64>, vector: &[f64], sum: &mut [f64]) {
-    product(matrix.as_slice(), Strided::dense(vector, vector.len()), sum, [sum.len(), vector.len(), 1], Update::Add);
-}
-
-fn add_low_rank(left: &DMatrix<f64>, right: &DMatrix<f64>, vector: &[f64], sum: &mut [f64], scratch: &mut [f64]) {
-    let loadings = &mut scratch[..right.ncols()];
-    transposed_matrix_vector(right.as_slice(), vector, loadings);
-    add_product(left, loadings, sum);
+fn loadings<'s>(columns: &DMatrix<f64>, vector: &[f64], scratch: &'s mut [f64]) -> &'s [f64] {
+    let loadings = &mut scratch[..columns.ncols()];
+    transposed_matrix_vector(columns.as_slice(), vector, loadings);
+    loadings
 }

@@ -1,9 +1,10 @@
 //! The No-U-Turn sampler, with a metric and a step size that all chains learn together.
 
 mod estimate;
-mod leapfrog;
+mod integrator;
 mod memory;
 mod metric;
+mod padded;
 mod shortcut;
 mod trajectory;
 mod warmup;

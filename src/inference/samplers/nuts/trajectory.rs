@@ -5,7 +5,7 @@
 
 use rand::RngExt;
 
-use super::leapfrog::{Integrator, State};
+use super::integrator::{Integrator, State};
 use super::metric::Metric;
 use crate::inference::samplers::metropolis::{Hastings, Ratio};
 use crate::inference::target::Probe;
@@ -87,8 +87,8 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
         probe: &'w mut Probe<'t, 'a>,
         rng: &'w mut Rng,
     ) -> Result<Self, Fault> {
-        let mut integrator = Integrator::new(metric, point);
-        let pool = vec![integrator.resting(probe)?; SCRATCH.len() + 2];
+        let (integrator, resting) = Integrator::new(metric, point, probe)?;
+        let pool = vec![resting; SCRATCH.len() + 2];
         let (current, transition) = (SCRATCH.len(), Transition::default());
         Ok(Self { integrator, probe, rng, pool, current, limits, transition, steps: 0, start_energy: 0.0 })
     }
@@ -208,7 +208,7 @@ impl<'w, 't, 'a> Walker<'w, 't, 'a> {
 
     /// Also looks across the join, which catches a trajectory that has come full circle.
     fn has_turned(&self, near: &Tree, far: &Tree, size: f64) -> bool {
-        let turned = |first: usize, last: usize| self.integrator.has_turned(&self.pool[first], &self.pool[last], size);
+        let turned = |first: usize, last: usize| self.pool[first].has_turned(&self.pool[last], size);
         turned(near.first, far.last)
             || (far.first != far.last && (turned(near.first, far.first) || turned(near.last, far.last)))
     }

@@ -171,13 +171,17 @@ impl Warmup {
         }
         let (mut points, mut gradients) = joined(self.recent());
         let mut sample = Sample::new(points.clone(), gradients.clone(), &nuts.scales);
+        let step_cost = Nuts::plain_step_cost(target);
         let may_warp = nuts.settings.warp && self.windows >= EARLY_WINDOWS;
-        let warp = may_warp.then(|| warp_fit::fit(&points, &gradients, &sample)).flatten().or(nuts.metric.warp.take());
+        let warp = may_warp
+            .then(|| warp_fit::fit(&points, &gradients, &sample, step_cost))
+            .flatten()
+            .or(nuts.metric.warp.take());
         if let Some(warp) = &warp {
             warp.convert(&mut points, &mut gradients);
             sample = Sample::new(points, gradients, &sample.scales);
         }
-        let step_cost = Nuts::plain_step_cost(target);
+
         let knew_all = std::mem::take(&mut nuts.has_laplace_metric);
         let metric = if self.windows + 1 < EARLY_WINDOWS && !knew_all {
             super::Metric::diagonal(sample.scales.clone())

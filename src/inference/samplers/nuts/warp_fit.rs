@@ -16,8 +16,9 @@ const FIT_ROUNDS: usize = 6;
 /// In more dimensions than this, a warp without products of different hubs is nearly as good, and cheaper.
 const FEW_DIMENSIONS: usize = 64;
 
-/// `sample` is made of `points` and `gradients`, which are as written and laid end to end.
-pub fn fit(points: &[f64], gradients: &[f64], sample: &Sample) -> Option<Warp> {
+/// `sample` is made of `points` and `gradients`, which are as written and laid end to end. A warp must repay what
+/// it adds to `step_cost`.
+pub fn fit(points: &[f64], gradients: &[f64], sample: &Sample, step_cost: f64) -> Option<Warp> {
     let dimension = sample.scales.len();
     let columns = |rows: &[f64]| DMatrix::from_row_slice(rows.len() / dimension, dimension, rows);
     let mut stretching = scale_hubs(sample);
@@ -43,7 +44,9 @@ pub fn fit(points: &[f64], gradients: &[f64], sample: &Sample) -> Option<Warp> {
 
         // The weaker hubs must earn their place beside the strongest, as each is left out of its stretch.
         let gains: Vec<f64> = before?.iter().zip(after?).map(|(before, after)| after / before).collect();
-        let least = LEAST_GAIN.max(gains.iter().copied().fold(0.0, f64::max).powf(0.4));
+        let strongest = gains.iter().copied().fold(0.0, f64::max);
+        let pays = strongest > LEAST_GAIN * (1.0 + warp.cost() / step_cost);
+        let least = if pays { LEAST_GAIN.max(strongest.powf(0.4)) } else { f64::INFINITY };
         let helpful: Vec<usize> =
             (0..stretching.len()).filter(|&hub| gains[hub] > least).map(|hub| stretching[hub]).collect();
         if helpful.len() == gains.len() {

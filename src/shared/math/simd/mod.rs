@@ -52,6 +52,7 @@ pub fn load_singly(number: &f64) -> f64 {
 }
 
 mod coefficients;
+pub mod dynamics;
 mod functions;
 mod lanes;
 mod linear;

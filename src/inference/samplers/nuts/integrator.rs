@@ -1,0 +1,157 @@
+//! Hamiltonian steps between reusable states.
+
+use super::metric::Metric;
+use super::padded::Padded;
+use super::warp::Placed;
+use crate::inference::gaussian::fill_normal;
+use crate::inference::target::Probe;
+use crate::shared::density::{Fault, Rng};
+use crate::shared::math::simd::{dot, dynamics};
+
+/// The first and last kick of Blanes, Casas and Sanz-Serna's (2014) two-stage integrator, as a share of a step. For
+/// the same number of gradients it keeps the energy of a nearly normal posterior far better than leapfrog steps do.
+const OUTER_KICK: f64 = 0.211_781;
+
+/// A point of a trajectory. Its vectors are in the metric's white coordinates.
+#[derive(Clone)]
+pub struct State {
+    /// From the trajectory's start.
+    offset: Padded,
+    momentum: Padded,
+    force: Padded,
+    pub log_density: f64,
+    /// Infinite or NaN at a rejected point.
+    pub energy: f64,
+}
+
+impl State {
+    fn new(dimension: usize) -> Self {
+        let [offset, momentum, force] = [dimension; 3].map(Padded::zeros);
+        Self { offset, momentum, force, log_density: 0.0, energy: 0.0 }
+    }
+
+    /// The largest change in any momentum if the force acts for `time`.
+    pub fn impulse(&self, time: f64) -> f64 {
+        self.force.iter().fold(0.0, |largest, force| (force * time).abs().max(largest))
+    }
+
+    /// Whether either end has begun to close on the other. `direction` is the sign of the time from here to `last`.
+    #[inline]
+    pub fn has_turned(&self, last: &Self, direction: f64) -> bool {
+        let speeds = dynamics::along_span([&self.offset, &last.offset], [&self.momentum, &last.momentum]);
+        speeds.iter().any(|speed| direction * speed <= 0.0)
+    }
+}
+
+pub struct Integrator<'m> {
+    frame: Frame<'m>,
+    spare: State,
+}
+
+/// Maps between a trajectory's white coordinates and the density's.
+struct Frame<'m> {
+    metric: &'m Metric,
+    dimension: usize,
+    scales: Padded,
+    /// Where the trajectory started.
+    origin: Padded,
+    point: Padded,
+    gradient: Padded,
+    correction: Padded,
+    scratch: Padded,
+    placed: Placed,
+}
+
+impl<'m> Integrator<'m> {
+    /// Also returns the state at rest at `origin`.
+    pub fn new(metric: &'m Metric, origin: &[f64], probe: &mut Probe) -> Result<(Self, State), Fault> {
+        let dimension = origin.len();
+        let [scales, origin, point] = [&metric.scales, origin, origin].map(Padded::new);
+        let [gradient, correction, scratch] = [dimension; 3].map(Padded::zeros);
+        let placed = Placed::new(dimension);
+        let mut frame = Frame { metric, dimension, scales, origin, point, gradient, correction, scratch, placed };
+        let mut resting = State::new(dimension);
+        frame.kick(probe, &mut resting, 0.0)?;
+        Ok((Self { frame, spare: State::new(dimension) }, resting))
+    }
+
+    pub fn origin(&self) -> &[f64] {
+        &self.frame.origin[..self.frame.dimension]
+    }
+
+    /// The origin as written, with the log of the warp's Jacobian there.
+    pub fn written_origin(&mut self) -> (&[f64], f64) {
+        self.frame.metric.written(&self.frame.origin[..self.frame.dimension], &mut self.frame.placed)
+    }
+
+    /// The point at which `state` is, as written.
+    pub fn written(&mut self, state: &State) -> &[f64] {
+        self.frame.drift(state, &mut self.spare, [0.0; 2]);
+        self.frame.metric.written(&self.frame.point[..self.frame.dimension], &mut self.frame.placed).0
+    }
+
+    /// Makes `state` the start of the next trajectory.
+    pub fn move_origin(&mut self, state: &mut State) {
+        self.frame.drift(state, &mut self.spare, [0.0; 2]);
+        std::mem::swap(&mut self.frame.origin, &mut self.frame.point);
+        state.offset.fill(0.0);
+    }
+
+    pub fn refresh_momentum(&self, state: &mut State, rng: &mut Rng) {
+        fill_normal(rng, &mut state.momentum[..self.frame.dimension]);
+        state.energy = 0.5 * dot(&state.momentum, &state.momentum) - state.log_density;
+    }
+
+    /// A step of one or two stages, each of which takes a gradient. A negative `size` steps back in time.
+    #[inline]
+    pub fn step(
+        &mut self,
+        probe: &mut Probe,
+        from: &State,
+        to: &mut State,
+        size: f64,
+        stages: u32,
+    ) -> Result<(), Fault> {
+        let Self { frame, spare } = self;
+        if stages == 1 {
+            frame.drift(from, to, [0.5 * size, size]);
+            return frame.kick(probe, to, 0.5 * size);
+        }
+        let outer = OUTER_KICK * size;
+        frame.drift(from, spare, [outer, 0.5 * size]);
+        frame.kick(probe, spare, 0.0)?;
+        if !spare.energy.is_finite() {
+            (to.log_density, to.energy) = (spare.log_density, spare.energy);
+            return Ok(());
+        }
+        frame.drift(spare, to, [size - 2.0 * outer, 0.5 * size]);
+        frame.kick(probe, to, outer)
+    }
+}
+
+impl Frame<'_> {
+    /// Lets the force act and then the position drift, each for its own time, and finds the new point.
+    #[inline]
+    fn drift(&mut self, from: &State, to: &mut State, times: [f64; 2]) {
+        let Self { metric, dimension, scales, origin, point, scratch, .. } = self;
+        let results = [&mut *to.offset, &mut to.momentum, point];
+        dynamics::drift([&from.offset, &from.momentum, &from.force], times, origin, scales, results);
+        metric.correct_point(&to.offset[..*dimension], &mut point[..*dimension], scratch);
+    }
+
+    /// Finds the force at the point, and lets it act for `time`.
+    #[inline]
+    fn kick(&mut self, probe: &mut Probe, state: &mut State, time: f64) -> Result<(), Fault> {
+        let Self { metric, dimension, scales, point, gradient, correction, scratch, placed, .. } = self;
+        let (point, slopes) = (&point[..*dimension], &mut gradient[..*dimension]);
+        let (written, log_jacobian) = metric.written(point, placed);
+        state.log_density = probe.gradient(written, slopes)? + log_jacobian;
+        if let Some(warp) = &metric.warp {
+            warp.pull_back(point, placed, slopes);
+        }
+        metric.force_correction(slopes, &mut correction[..*dimension], scratch);
+        let kinetic = dynamics::kick([scales, gradient, correction], time, &mut state.force, &mut state.momentum);
+        state.energy = kinetic - state.log_density;
+        Ok(())
+    }
+}
