@@ -160,7 +160,7 @@ impl Run {
                 }
                 Next::Finish(problems) => {
                     // More draws would have cured a run that the user cut short, so another sampler is no better.
-                    let failure = problems.first().filter(|_| !problems.iter().any(verdict::is_too_short));
+                    let failure = problems.first().filter(|problem| !verdict::is_too_short(problem));
                     let fall_back =
                         |problem: &Problem| attempt.choice.fall_back(&problem.finding, target, options, story);
                     match failure.map(fall_back).transpose()?.flatten() {
@@ -284,6 +284,8 @@ impl Attempt {
                 story.push(format!("Started over: {reason}."));
                 return Next::StartOver;
             }
+            // So few draws say nothing about the sampler.
+            Review::Fail(_) if problem.as_ref().is_some_and(verdict::is_too_short) => {}
             Review::Fail(own) => return Next::Finish([own].into_iter().chain(problem).collect()),
         }
         let Some(problem) = problem else { return Next::Finish(Vec::new()) };
