@@ -146,22 +146,17 @@ fn finding(outcome: &Outcome, key: &str) -> f64 {
 
 #[test]
 fn every_sampler_and_setting_draws_from_the_posterior() {
-    let mut failures = Vec::new();
     for (case, seed) in cases().iter().zip(1..) {
         for setting in SETTINGS.iter().chain(GATED_SETTINGS) {
             let Outcome { chains, report } = sample(&case.density, asking(setting, seed));
             let error = case.worst_error(&chains);
             match report.problems.first() {
                 Some(_) if GATED_SETTINGS.contains(setting) && case.name != "correlated" => {}
-                Some(problem) => failures.push(format!("{setting} on {}: {}", case.name, problem.finding)),
-                None if error > LIMIT => {
-                    failures.push(format!("{setting} on {}: {error:.1} standard errors", case.name))
-                }
-                None => {}
+                Some(problem) => panic!("{setting} on {}: {}", case.name, problem.finding),
+                None => assert!(error < LIMIT, "{setting} on {}: {error:.1} standard errors", case.name),
             }
         }
     }
-    assert!(failures.is_empty(), "{failures:#?}");
 }
 
 /// A walk that drifts towards the origin, and so needs a Hastings term.
@@ -280,7 +275,8 @@ fn an_ensemble_recovers_from_a_tight_distant_start() {
 
 #[test]
 fn an_ensemble_that_has_not_settled_is_not_trusted() {
-    let options = Options { initial: vec![vec![50.0; 5]], warmup: Some(0), draws: Some(256), ..asking("ensemble", 1) };
+    let options =
+        Options { initial: vec![vec![50.0; 5]], warmup: Some(0), draws: Some(256), ..asking("ensemble(move=de)", 1) };
     let problems = sample(&autoregression(vec![1.0; 5], 0.5), options).report.problems;
     assert!(problems.iter().any(|problem| problem.finding.contains("drifting")), "{problems:?}");
 }

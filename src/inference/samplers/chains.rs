@@ -15,6 +15,8 @@ use crate::shared::facts::Facts;
 const RECORDED: usize = 200;
 /// Rough nanoseconds a chain after which warm-up ends, settled or not.
 const WARMUP_BUDGET: f64 = 5e9;
+/// The R-hat of chains that are in different places.
+const APART: f64 = 1.3;
 /// Steps a chain after which warm-up ends, however cheap they are.
 const MOST_WARMUP: usize = 1_000_000;
 /// Rough nanoseconds a chain that thinning may spend on a thousand draws.
@@ -129,10 +131,9 @@ impl<K: Kernel> Chains<K> {
         let ess = diagnostics::least_ess(&summaries);
         let recorded = (window.len() * window[0].len()) as f64;
         let step_cost = self.draw_cost(target) / self.thin as f64;
-        let settled = diagnostics::worst_rhat(&summaries) < 1.05
-            && ess >= 0.15 * recorded
-            && self.warmup_steps >= 3 * RECORDED
-            && K::is_tuned(&self.kernels);
+        let rhat = diagnostics::worst_rhat(&summaries);
+        let settled =
+            rhat < 1.05 && ess >= 0.15 * recorded && self.warmup_steps >= 3 * RECORDED && K::is_tuned(&self.kernels);
         let is_last = match self.requested_warmup {
             Some(requested) => self.warmup_steps + self.thin > requested,
             None => {
@@ -143,6 +144,10 @@ impl<K: Kernel> Chains<K> {
             self.thin = self.next_thin(ess / recorded);
             self.window = Some(vec![Draws::default(); window.len()]);
             return;
+        }
+        // Chains that a whole warm-up left far apart will not be joined by thinning, so the verdict should come soon.
+        if rhat > APART && self.requested_warmup.is_none() {
+            self.fixed_thin.get_or_insert(self.thin.div_ceil(16));
         }
         // One autocorrelation time makes the kept draws nearly independent. A slow chain settles for less.
         let steps_per_effective_draw = self.thin as f64 * (recorded / ess).min(8.0);

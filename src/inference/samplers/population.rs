@@ -69,7 +69,7 @@ impl Move {
     ) {
         let pairs = members.chunks_exact(pool.dimension).zip(candidates.chunks_exact_mut(pool.dimension));
         let others = pool.dimension as f64 - 1.0;
-        corrections.clear();
+
         match self {
             Self::Stretch(most) => corrections.extend(pairs.map(|(current, candidate)| {
                 let ([anchor], factor) = (pool.choose(rng), ((most - 1.0) * rng.random::<f64>() + 1.0).powi(2) / most);
@@ -98,17 +98,31 @@ impl Move {
                 let Some(gaussian) = Gaussian::fit(pool.points, pool.dimension) else {
                     return Self::Stretch(2.0).propose(members, pool, rng, candidates, corrections);
                 };
-                let (cover, mut scratch) =
-                    (StudentMixture::around(gaussian, 8 + 2 * pool.dimension), Scratch::default());
-                corrections.extend(pairs.map(|(current, candidate)| {
-                    cover.draw(rng, candidate, &mut scratch);
-                    Hastings::densities(
-                        cover.log_density(candidate, &mut scratch),
-                        cover.log_density(current, &mut scratch),
-                    )
-                }));
+                let cover = StudentMixture::around(gaussian, cover_freedom(pool.dimension));
+                propose_from(&cover, members, pool, rng, candidates, corrections);
             }
         }
+    }
+}
+
+/// Degrees of freedom that keep a Student cover close to a normal target in any dimension.
+pub fn cover_freedom(dimension: usize) -> usize {
+    6 + 2 * dimension
+}
+
+fn propose_from(
+    cover: &StudentMixture,
+    members: &[f64],
+    pool: Pool,
+    rng: &mut Rng,
+    candidates: &mut [f64],
+    corrections: &mut Vec<Hastings>,
+) {
+    let mut scratch = Scratch::default();
+    for (current, candidate) in members.chunks_exact(pool.dimension).zip(candidates.chunks_exact_mut(pool.dimension)) {
+        cover.draw(rng, candidate, &mut scratch);
+        let [forward, backward] = [&*candidate, current].map(|point| cover.log_density(point, &mut scratch));
+        corrections.push(Hastings::densities(forward, backward));
     }
 }
 
@@ -164,6 +178,30 @@ impl Population {
         surface: &mut impl Surface,
         rng: &mut Rng,
     ) -> Result<f64, Fault> {
+        self.sweep_with(archive, surface, rng, |members, pool, rng, candidates, corrections| {
+            kind.propose(members, pool, rng, candidates, corrections)
+        })
+    }
+
+    /// Offers every member a draw from `cover`, and returns the share that took it.
+    pub fn sweep_from(
+        &mut self,
+        cover: &StudentMixture,
+        surface: &mut impl Surface,
+        rng: &mut Rng,
+    ) -> Result<f64, Fault> {
+        self.sweep_with(None, surface, rng, |members, pool, rng, candidates, corrections| {
+            propose_from(cover, members, pool, rng, candidates, corrections)
+        })
+    }
+
+    fn sweep_with(
+        &mut self,
+        archive: Option<&[f64]>,
+        surface: &mut impl Surface,
+        rng: &mut Rng,
+        propose: impl Fn(&[f64], Pool, &mut Rng, &mut [f64], &mut Vec<Hastings>),
+    ) -> Result<f64, Fault> {
         let (size, dimension, mut accepted) = (self.size(), self.dimension(), 0);
         for is_second in [false, true] {
             let (first, second) = self.points.split_at_mut(size / 2 * dimension);
@@ -174,7 +212,8 @@ impl Population {
             self.values.resize(log_densities.len(), 0.0);
             let points = archive.unwrap_or(still);
             let pool = Pool { points, dimension, count: points.len() / dimension };
-            kind.propose(members, pool, rng, &mut self.candidates, &mut self.corrections);
+            self.corrections.clear();
+            propose(members, pool, rng, &mut self.candidates, &mut self.corrections);
             surface.values(&self.candidates, &mut self.values)?;
             for (index, log_density) in log_densities.iter_mut().enumerate() {
                 if Ratio::new(*log_density, self.values[index], self.corrections[index]).accept(rng) {

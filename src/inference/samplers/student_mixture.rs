@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use nalgebra::DMatrix;
 use rand::RngExt;
-use rand_distr::Exp1;
+use rand_distr::Gamma;
 use serde::{Deserialize, Serialize};
 
 use super::kernels::Scale;
@@ -87,7 +87,7 @@ impl StudentMixture {
         let component = &self.components[if self.components.len() > 1 { pick(&self.log_shares, rng) } else { 0 }];
         let (noise, _) = scratch.pair(point.len());
         fill_normal(rng, noise);
-        let gamma: f64 = (0..self.half_freedom).map(|_| rng.sample::<f64, _>(Exp1)).sum();
+        let gamma = Gamma::new(self.half_freedom as f64, 1.0).map_or(f64::NAN, |gamma| rng.sample(gamma));
         component.scale.displace(&component.centre, (self.half_freedom as f64 / gamma).sqrt(), noise, point);
     }
 

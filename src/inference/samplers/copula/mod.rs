@@ -55,7 +55,7 @@ fn builder(recipe: Recipe) -> Builder {
         let is_regular = recipe.tries_ladder && target.facts().blocks.is_empty() && !start.is_irregular;
         let climb = if is_regular { ladder::climb(target, options, &start, story)? } else { None };
         let ladder = climb
-            .filter(ladder::Climb::is_usable)
+            .filter(|climb| suffices(climb, target))
             .map(|climb| Independence::new(climb.proposal, &climb.pilot, target, options));
         let stage = ladder.map_or(Stage::Unstarted, |ladder| Stage::Ladder(ladder.with_thin(recipe.thin).into()));
         let options = options.clone();
@@ -73,6 +73,12 @@ fn builder(recipe: Recipe) -> Builder {
         }
         .into())
     })
+}
+
+/// In a few cheap dimensions a vine does better than a Gaussian copula that only just passes.
+fn suffices(climb: &ladder::Climb, target: &Target) -> bool {
+    let is_vine_cheap = target.dimension() <= 4 && target.facts().value_cost < 500.0;
+    climb.is_usable() && (climb.quality.ess_fraction >= 0.75 || !is_vine_cheap)
 }
 
 #[derive(Serialize, Deserialize)]

@@ -93,7 +93,7 @@ pub struct Ensemble {
 impl Ensemble {
     fn new(swarms: Vec<Swarm>, fixed_thin: Option<usize>, requested_warmup: Option<usize>) -> Self {
         Self {
-            thin: 2 + 2 * swarms[0].walkers.dimension(),
+            thin: swarms[0].least_thin(),
             block: vec![Draws::default(); swarms.len()],
             swarms,
             fixed_thin,
@@ -140,7 +140,7 @@ impl Ensemble {
 
     fn end_round(&mut self, target: &Target, story: &mut Story) {
         let (snapshots, memory) = self.collect();
-        let strays: usize = self.swarms.iter_mut().map(Swarm::end_round).sum();
+        let strays: usize = self.swarms.iter_mut().zip(&snapshots).map(|(swarm, own)| swarm.end_round(own)).sum();
         let is_settled = strays == 0 && drift(&snapshots) < SETTLED_DRIFT;
         let thin = self.spacing_for(memory, target);
         let spent = self.warmup as f64 * self.size() as f64 * Self::move_cost(target);

@@ -4,16 +4,23 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
+use crate::inference::gaussian::Gaussian;
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::samplers::kernels::StepSize;
-use crate::inference::samplers::population::{Move, Population};
+use crate::inference::samplers::population::{Move, Population, cover_freedom};
 use crate::inference::samplers::sampler::Description;
+use crate::inference::samplers::student_mixture::StudentMixture;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
 
 /// The share of stretch moves in the default mixture. They spread a tight ensemble quickly, but mix more slowly.
 const STRETCH_SHARE: f64 = 0.1;
+/// The default mixture also proposes from a Student cover, and often if this share of those proposals is accepted.
+/// A looser fit would mix the bulk quickly and so hide how slowly the tails move.
+const CLOSE_COVER: f64 = 0.6;
+/// Below this share the cover is refitted to the walkers.
+const POOR_COVER: f64 = 0.15;
 /// Generations between additions to the archive.
 const ARCHIVE_INTERVAL: usize = 10;
 
@@ -48,6 +55,9 @@ pub struct Swarm {
     factor: StepSize,
     /// It grows during warm-up only, so the kept draws come from a fixed kernel.
     archive: Option<Vec<f64>>,
+    cover: Option<StudentMixture>,
+    /// A running average.
+    cover_acceptance: f64,
     snapshots: Vec<Population>,
     accepted: f64,
     rng: Rng,
@@ -80,6 +90,8 @@ impl Swarm {
                 moves,
                 factor: StepSize::new(Move::differential_factor(dimension), 0.27 + 0.17 / dimension as f64),
                 archive: (archived > 0).then(|| points[walkers..].concat()),
+                cover: (moves.style == Style::Mixed).then(|| StudentMixture::at_modes(start, cover_freedom(dimension))),
+                cover_acceptance: CLOSE_COVER,
                 snapshots: Vec::new(),
                 accepted: 0.0,
                 rng,
@@ -88,23 +100,41 @@ impl Swarm {
         points.chunks_exact(walkers + archived).enumerate().map(swarm).collect()
     }
 
+    /// The spacing of snapshots that warm-up begins with. It only grows.
+    pub fn least_thin(&self) -> usize {
+        if self.cover.is_some() { 8 + self.walkers.dimension() / 2 } else { 2 + 2 * self.walkers.dimension() }
+    }
+
+    /// Offers every walker one move, and returns the share that took it.
+    fn generation(&mut self, probe: &mut Probe, adapting: bool) -> Result<f64, Fault> {
+        let cover_share = if self.cover_acceptance < CLOSE_COVER { 0.03 } else { 0.4 };
+        if let Some(cover) = self.cover.as_ref().filter(|_| self.rng.random_bool(cover_share)) {
+            let acceptance = self.walkers.sweep_from(cover, probe, &mut self.rng)?;
+            if adapting {
+                self.cover_acceptance += 0.3 * (acceptance - self.cover_acceptance);
+            }
+            return Ok(acceptance);
+        }
+        let kind = match self.moves.style {
+            _ if self.rng.random_bool(self.moves.snooker) => Move::Snooker,
+            Style::Stretch => Move::Stretch(self.moves.stretch),
+            Style::Mixed if self.rng.random_bool(STRETCH_SHARE) => Move::Stretch(self.moves.stretch),
+            _ => Move::Differential(self.factor.value),
+        };
+        let acceptance = self.walkers.sweep(kind, self.archive.as_deref(), probe, &mut self.rng)?;
+        if adapting && matches!(kind, Move::Differential(_)) {
+            self.factor.update(acceptance);
+        }
+        Ok(acceptance)
+    }
+
     /// Takes a snapshot every `thin` generations.
     pub fn advance(&mut self, probe: &mut Probe, generations: usize, thin: usize, adapting: bool) -> Result<(), Fault> {
         if self.generations == 0 {
             self.accepted = 0.0;
         }
         for _ in 0..generations {
-            let kind = match self.moves.style {
-                _ if self.rng.random_bool(self.moves.snooker) => Move::Snooker,
-                Style::Stretch => Move::Stretch(self.moves.stretch),
-                Style::Mixed if self.rng.random_bool(STRETCH_SHARE) => Move::Stretch(self.moves.stretch),
-                _ => Move::Differential(self.factor.value),
-            };
-            let acceptance = self.walkers.sweep(kind, self.archive.as_deref(), probe, &mut self.rng)?;
-            if adapting && matches!(kind, Move::Differential(_)) {
-                self.factor.update(acceptance);
-            }
-            self.accepted += acceptance;
+            self.accepted += self.generation(probe, adapting)?;
             self.generations += 1;
             if let Some(archive) = &mut self.archive
                 && adapting
@@ -130,9 +160,15 @@ impl Swarm {
         self.accepted
     }
 
-    /// Forgets the oldest of the archive, and moves walkers that are stranded far below the others onto them.
-    /// Returns how many those were.
-    pub fn end_round(&mut self) -> usize {
+    /// Refits a poor cover, forgets the oldest of the archive, and moves walkers that are stranded far below the
+    /// others onto them. Returns how many those were.
+    pub fn end_round(&mut self, snapshots: &[Population]) -> usize {
+        if self.cover.is_some() && self.cover_acceptance < POOR_COVER {
+            let points: Vec<f64> = snapshots.iter().flat_map(|snapshot| &snapshot.points).copied().collect();
+            if let Some(gaussian) = Gaussian::fit(&points, self.walkers.dimension()) {
+                self.cover = Some(StudentMixture::around(gaussian, cover_freedom(self.walkers.dimension())));
+            }
+        }
         let (dimension, heights) = (self.walkers.dimension(), &self.walkers.log_densities);
         if let Some(archive) = &mut self.archive {
             let count = archive.len() / dimension;
