@@ -201,7 +201,7 @@ impl Density for Function<'_> {
     }
 
     fn evaluator(&self, part: Part) -> std::result::Result<Box<dyn density::Evaluator + '_>, Fault> {
-        if part != Part::Posterior {
+        if matches!(part, Part::Prior | Part::Likelihood) {
             return Err(Fault::Model("this sampler needs a prior and a likelihood apart, so it needs a model".into()));
         }
         let unwanted_gradient = vec![0.0; self.facts.dimension];

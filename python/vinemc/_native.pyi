@@ -11,6 +11,20 @@ _Given: TypeAlias = _Values | _Path
 _Watcher: TypeAlias = Callable[[str, int, int, int], None]
 _Rows: TypeAlias = tuple[list[str], list[list[float]]]
 
+__all__ = [
+    "HEADINGS",
+    "VERSION",
+    "Fit",
+    "Job",
+    "Model",
+    "ModelError",
+    "Options",
+    "Program",
+    "compare",
+    "random_seed",
+    "run_command",
+]
+
 VERSION: str
 HEADINGS: list[str]
 
