@@ -104,9 +104,11 @@ fn an_improper_posterior_is_named() {
         gradient.copy_from_slice(&[-x[0], 0.0]);
         -0.5 * x[0] * x[0]
     });
-    let problem = &sample(&density, Options::new(1)).report.problems[0];
-    assert_eq!(problem.parameters[0], "x.2");
-    assert!(problem.cause.contains("improper"), "{problem:?}");
+    for options in [Options::new(1), asking("nuts(max_depth=5)", 1)] {
+        let problem = &sample(&density, options).report.problems[0];
+        assert_eq!(problem.parameters[0], "x.2");
+        assert!(problem.cause.contains("improper"), "{problem:?}");
+    }
 }
 
 #[test]
@@ -192,4 +194,32 @@ fn nuts_straightens_a_funnel_in_many_dimensions_and_stays_exact() {
     outcome.expect(|x| x[0], 0.0);
     outcome.expect(|x| x[0] * x[0], 1.0);
     outcome.expect(|x| x[1..].iter().map(|y| y * y).sum::<f64>() * (-x[0]).exp(), 99.0);
+}
+
+#[test]
+fn nuts_drops_its_shortcut_in_a_heavy_tail() {
+    let cauchy = Written::new(1, |x, gradient| {
+        gradient[0] = -2.0 * x[0] / (1.0 + x[0] * x[0]);
+        -(x[0] * x[0]).ln_1p()
+    });
+    let outcome = sample(&cauchy, asking("nuts", 1));
+    assert!(outcome.report.description.findings["shortcut_duration"].is_null());
+    outcome.expect(|x| f64::from(x[0].abs() > 10.0), 0.063_451_03);
+}
+
+/// Standard normal, but for a tenth of the mass that is eight times as wide.
+fn contaminated() -> Written {
+    mixture(2, &[[0.9, 1.0, 0.0], [0.1, 8.0, 0.0]])
+}
+
+#[test]
+fn the_gate_stops_a_proposal_whose_tails_are_too_light() {
+    let stories: Vec<String> = (1..=6)
+        .map(|seed| {
+            let outcome = sample(&contaminated(), Options::new(seed));
+            outcome.expect(|x| f64::from(x[0].abs() > 8.0), 0.031_731_05);
+            outcome.report.story.concat()
+        })
+        .collect();
+    assert!(stories.iter().any(|story| story.contains("refitted") || story.contains("Fell back")), "{stories:#?}");
 }

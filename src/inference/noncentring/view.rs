@@ -90,7 +90,11 @@ impl View<'_> {
         work: impl FnOnce(&Target) -> T,
     ) -> T {
         let [value_cost, gradient_cost] = hierarchy.costs();
-        let view = View { hierarchy, evidence, facts: Facts { value_cost, gradient_cost, ..written.facts().clone() } };
+        let view = View {
+            hierarchy,
+            evidence,
+            facts: Facts { value_cost, gradient_cost, has_funnel: true, ..written.facts().clone() },
+        };
         let target = Target::new(&view);
         let result = work(&target);
         written.add_evaluations(target.take_evaluations());

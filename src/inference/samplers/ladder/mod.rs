@@ -53,7 +53,7 @@ impl Climb {
     }
 }
 
-/// `None` if there is no mode to build on.
+/// `None` if there is no mode to build on, or if a fit could not be trusted.
 pub fn climb(target: &Target, options: &Options, start: &Start, story: &mut Story) -> Result<Option<Climb>, Fault> {
     if start.modes.is_empty() {
         return Ok(None);
@@ -62,6 +62,10 @@ pub fn climb(target: &Target, options: &Options, start: &Start, story: &mut Stor
     story.push(format!("A pilot from the Laplace fit had {}.", best.scores()));
     if best.is_ample() {
         return Ok(Some(best));
+    }
+    // Fitted margins can match all of a funnel but its neck, which no proposal would then reach for the gate to see.
+    if target.facts().has_funnel {
+        return Ok(None);
     }
     let mut evidence = Evidence::default();
     evidence.add_smoothed(&best.pilot);

@@ -87,6 +87,8 @@ struct Tally {
     transitions: usize,
     divergences: usize,
     cut_short: usize,
+    /// Trajectories so long that the shortcut cannot serve where they were.
+    far_too_long: usize,
     gradients: u64,
     acceptance: f64,
 }
@@ -202,6 +204,9 @@ impl Sampler for Nuts {
                     diverged |= last.diverged;
                     tally.transitions += 1;
                     tally.divergences += usize::from(last.diverged);
+                    let duration = limits.step_size * f64::from(1 << last.depth);
+                    tally.far_too_long +=
+                        usize::from(shortcut.is_some_and(|shortcut| shortcut.is_dwarfed_by(duration)));
                     tally.cut_short += usize::from(last.was_cut_short);
                     tally.gradients += u64::from(last.gradients);
                     tally.acceptance += last.acceptance;
@@ -236,7 +241,11 @@ impl Sampler for Nuts {
     fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
         let divergences = self.total(|tally| tally.divergences as f64);
         if divergences == 0.0 {
-            return Review::Pass;
+            if self.total(|tally| tally.far_too_long as f64) < 2.0 {
+                return Review::Pass;
+            }
+            self.retune(40);
+            return Review::Retry("some trajectories were far longer than the shortcut, as in a heavy tail".into());
         }
         let finding = format!("{divergences} of {} transitions diverged", self.total(|tally| tally.transitions as f64));
         if let Some(&cautious) = CAUTIOUS_ACCEPTANCES.iter().find(|&&cautious| cautious > self.acceptance) {

@@ -17,6 +17,8 @@ use crate::shared::density::Fault;
 const SHARES: [f64; 5] = [0.16, 0.23, 0.32, 0.44, 0.6];
 /// How many of each chain's last draws each length is tried from.
 const TRIALS: usize = 24;
+/// A trajectory this many times a shortcut's length shows that one length does not suit the whole posterior.
+const DWARFED: f64 = 7.0;
 
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Shortcut {
@@ -26,6 +28,13 @@ pub struct Shortcut {
     pub gradients: f64,
     /// The slowest coordinate's autocorrelation over one.
     pub memory: f64,
+}
+
+impl Shortcut {
+    /// Where NUTS needs that long to turn, the shortcut would only crawl, and a chain would seldom get far out.
+    pub fn is_dwarfed_by(&self, duration: f64) -> bool {
+        duration > DWARFED * self.duration
+    }
 }
 
 /// `traces` hold each chain's latest draws, `means` are their means, and `memory` is that of a NUTS transition.
@@ -66,5 +75,6 @@ pub fn find(
     let own_cost = |shortcut: &Shortcut| cost(shortcut.gradients, shortcut.memory);
     let thorough = shortcuts.into_iter().filter(|shortcut| 1.0 - shortcut.memory >= 0.7 * best_forgetting);
     let best = thorough.min_by(|a, b| own_cost(a).total_cmp(&own_cost(b)));
-    Ok(best.filter(|best| own_cost(best) < 0.8 * cost(nuts.gradients, memory)))
+    let longest = traces.iter().map(|trace| trace.longest).fold(0.0, f64::max);
+    Ok(best.filter(|best| !best.is_dwarfed_by(longest) && own_cost(best) < 0.8 * cost(nuts.gradients, memory)))
 }

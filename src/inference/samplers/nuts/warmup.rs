@@ -38,6 +38,8 @@ pub struct Trace {
     gradients: Vec<f64>,
     log_densities: Vec<f64>,
     leapfrogs: u64,
+    /// The duration of the longest trajectory.
+    pub longest: f64,
     /// The sum of the log step sizes, each weighted by its transition's number.
     log_step_sizes: f64,
 }
@@ -292,6 +294,7 @@ impl Plan {
             trace.gradients.resize(trace.points.len(), 0.0);
             trace.log_densities.push(walker.written_gradient(&mut trace.gradients[filled..])?);
             trace.leapfrogs += u64::from(transition.gradients);
+            trace.longest = trace.longest.max(walker.limits.step_size * f64::from(1 << transition.depth));
             // Robbins-Monro, on a scale that makes the gain the same for any target.
             let number = trace.log_densities.len() as f64;
             let gain = if self.is_early { 0.3 } else { 0.4 / (number + 2.0).powf(0.7) };
