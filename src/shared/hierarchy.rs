@@ -26,10 +26,13 @@ pub type Placer<'a> = Box<dyn FnMut(&[f64], &mut [f64]) -> Result<f64, Fault> + 
 pub trait Hierarchy: Sync {
     fn members(&self) -> &[Member];
 
+    /// The coordinates that are neither members nor part of a member's scale.
+    fn bystanders(&self) -> &[usize];
+
     /// Rough nanoseconds for a value, and for a value with its gradient.
     fn costs(&self) -> [f64; 2];
 
-    /// Its points are inputs, except in `constrain`, which is the model's own.
+    /// Its points are inputs, except in `constrain`, which is the model's own. It gives no gradient for information.
     fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault>;
 
     fn placer(&self) -> Placer<'_>;

@@ -176,6 +176,19 @@ fn weak_data_are_sampled_exactly_from_a_given_start_and_strong_data_stay_centred
 }
 
 #[test]
+fn crossed_effects_that_only_their_priors_tell_apart_are_sampled_cheaply() {
+    let text = "parameters { vector[2] mu; vector<lower=0>[2] tau; vector[5] a; vector[6] b; }
+        model {
+          mu ~ normal(0, 10); tau ~ normal(0, 0.2); a ~ normal(mu[1], tau[1]); b ~ normal(mu[2], tau[2]);
+          for (i in 1:5) for (j in 1:6) 0.2 * sin(i * j) ~ normal(a[i] + b[j], 0.2);
+        }";
+    let outcome = sample(&model(text, "{}"), Options::new(1));
+    // The data say nothing of this difference.
+    outcome.expect(|x| (x[0] - x[1]).powi(2), 200.0);
+    assert!(outcome.report.evaluations.gradients < 100_000, "{:#?}", outcome.report.story);
+}
+
+#[test]
 fn draws_carry_the_written_log_density() {
     let (density, options) = (schools(1.0), Options { draws: Some(20), ..Options::new(1) });
     let (mut run, target) = (Run::new(density.facts(), options).unwrap(), Target::new(&density));

@@ -105,10 +105,10 @@ impl<'a> Emitter<'a> {
             let ([location, precision], index) = (this.distribution(run), this.own_index(run));
             let [information, pull] = [0, 1].map(|section| {
                 let slot = this.slot(section, member);
-                let value = this.new.load(this.input, slot);
-                this.new.unary(Unary::Detach, value)
+                this.new.load(this.input, slot)
             });
             let new = &mut *this.new;
+            let information = new.unary(Unary::Detach, information);
             let (one, total) = (new.real(1.0), new.add(precision, information));
             let root = new.unary(Unary::Sqrt, total);
             let scale = new.divide(one, root);

@@ -22,6 +22,7 @@ pub struct Structure {
     pool: Pool,
     /// Each is one loop, over links of the same form.
     runs: Vec<Vec<Link>>,
+    pub bystanders: Vec<usize>,
 }
 
 impl Structure {
@@ -30,7 +31,12 @@ impl Structure {
         let (mut pool, terms) = trace::terms(prior, dimension);
         let links = terms::links(&mut pool, &terms, dimension);
         let runs = order::runs(&pool, &links, dimension);
-        (!runs.is_empty()).then_some(Self { dimension, pool, runs })
+        (!runs.is_empty()).then(|| Self {
+            bystanders: order::bystanders(&pool, &runs, dimension),
+            dimension,
+            pool,
+            runs,
+        })
     }
 
     pub fn members(&self) -> Vec<Member> {

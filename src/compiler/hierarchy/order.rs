@@ -77,6 +77,17 @@ pub fn runs(pool: &Pool, links: &[Link], dimension: usize) -> Vec<Vec<Link>> {
     }
 }
 
+/// The coordinates that are neither in the runs nor in their scales.
+pub fn bystanders(pool: &Pool, runs: &[Vec<Link>], dimension: usize) -> Vec<usize> {
+    let (mut is_involved, mut scales) = (vec![false; dimension], FxHashSet::default());
+    for link in runs.iter().flatten() {
+        let is_new = scales.insert(link.precision);
+        let parents = is_new.then(|| coordinates(pool, &[link.precision], &mut FxHashSet::default())).flatten();
+        parents.into_iter().flatten().chain([link.coordinate]).for_each(|coordinate| is_involved[coordinate] = true);
+    }
+    (0..dimension).filter(|&coordinate| !is_involved[coordinate]).collect()
+}
+
 fn take_first(queues: &mut BTreeMap<usize, VecDeque<usize>>, kind: usize) -> Option<usize> {
     let queue = queues.get_mut(&kind)?;
     let first = queue.pop_front();

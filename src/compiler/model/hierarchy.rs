@@ -45,6 +45,10 @@ impl Hierarchy for Standardized<'_> {
         &self.programs.members
     }
 
+    fn bystanders(&self) -> &[usize] {
+        &self.programs.structure.bystanders
+    }
+
     fn costs(&self) -> [f64; 2] {
         let cost = self.programs.posterior.cost();
         [cost.value, cost.gradient]

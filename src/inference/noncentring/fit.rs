@@ -5,7 +5,8 @@
 
 use rand::RngExt;
 
-use super::view::{Mapper, Placed, View};
+use super::tilts::{MOST_TILTS, Peak};
+use super::view::{Evidence, Mapper, Placed, View};
 use crate::inference::optimize::{Climber, Position, usable_start};
 use crate::inference::options::Options;
 use crate::inference::target::Target;
@@ -27,7 +28,7 @@ pub struct Fit<'a, 'd> {
     target: &'a Target<'d>,
     hierarchy: &'a dyn Hierarchy,
     rng: Rng,
-    pub evidence: Vec<f64>,
+    pub evidence: Evidence,
     point: Vec<f64>,
     /// The members at that point.
     placed: Vec<Placed>,
@@ -63,7 +64,7 @@ impl<'a, 'd> Fit<'a, 'd> {
         options: &Options,
     ) -> Result<Self, Fault> {
         let (count, mut rng) = (hierarchy.members().len(), options.rng("noncentring", 0));
-        let evidence = [vec![1.0; count], vec![0.0; count]].concat();
+        let evidence = Evidence { information: vec![1.0; count], pulls: vec![0.0; count], tilts: Vec::new() };
         let point = match start {
             Some(start) => Mapper::new(hierarchy, target.dimension(), &evidence).standardize(start)?,
             None => {
@@ -85,7 +86,7 @@ impl<'a, 'd> Fit<'a, 'd> {
 
     /// How many members are in groups that the data leave in a funnel.
     pub fn weakly_informed(&self) -> usize {
-        let (information, pulls) = self.evidence.split_at(self.placed.len());
+        let Evidence { information, pulls, .. } = &self.evidence;
         let mut groups = vec![(0, 0.0, 0.0); self.placed.len()];
         for (index, (member, placed)) in self.hierarchy.members().iter().zip(&self.placed).enumerate() {
             let (size, informed, depth) = &mut groups[member.group];
@@ -98,6 +99,25 @@ impl<'a, 'd> Fit<'a, 'd> {
         let is_strong =
             |&(size, informed, depth): &(usize, f64, f64)| depth > DEEP_NECK && MILD_FUNNEL * informed > size as f64;
         groups.iter().filter(|group| !is_strong(group)).map(|group| group.0).sum()
+    }
+
+    /// Comes last, since the measurements take the pulls to be constants.
+    pub fn add_tilts(&mut self) -> Result<(), Fault> {
+        let candidates = self.hierarchy.bystanders();
+        if candidates.len() > MOST_TILTS {
+            return Ok(());
+        }
+        let stiffness = |(placed, information): (&Placed, &f64)| (placed.precision + information).sqrt();
+        let stiffnesses: Vec<f64> = self.placed.iter().zip(&self.evidence.information).map(stiffness).collect();
+        self.evidence.tilts = View::lend(self.target, self.hierarchy, &self.evidence, |view| {
+            let (mut probe, mut gradient) = (view.probe(), self.point.clone());
+            probe.gradient(&self.point, &mut gradient)?;
+            let members = self.hierarchy.members();
+            let peak = Peak { point: &self.point, gradient: &gradient, members, stiffnesses: &stiffnesses };
+            let tilts = candidates.iter().filter_map(|&coordinate| peak.tilt(coordinate, &mut probe).transpose());
+            tilts.collect::<Result<_, _>>()
+        })?;
+        Ok(())
     }
 
     /// Returns the rise in the log density.
@@ -141,7 +161,7 @@ impl<'a, 'd> Fit<'a, 'd> {
                     mapper.place(&position.point)?;
                     for (index, (member, [values, slopes])) in members.iter().zip(&mut moments).enumerate() {
                         let placed = mapper.member(index);
-                        let stiffness = (placed.precision + self.evidence[index]).sqrt();
+                        let stiffness = (placed.precision + self.evidence.information[index]).sqrt();
                         values.add(placed.value);
                         slopes.add(position.gradient[member.coordinate] * stiffness - placed.slope);
                     }
@@ -152,6 +172,7 @@ impl<'a, 'd> Fit<'a, 'd> {
         })?;
         mapper.place(&self.point)?;
         self.placed = (0..members.len()).map(|index| mapper.member(index)).collect();
+        drop(mapper);
         for (index, moments) in moments.iter().enumerate() {
             let [(value, spread), (slope, change)] = moments.map(|one| one.mean_and_variance(2.0 * count as f64));
             // Unlike a regression's slope, this ratio is never negative.
@@ -159,7 +180,7 @@ impl<'a, 'd> Fit<'a, 'd> {
             let pull = slope + information * value;
             let standardized = self.placed[index].standardized(information, pull);
             if standardized.is_finite() && information.is_finite() {
-                (self.evidence[index], self.evidence[members.len() + index]) = (information, pull);
+                (self.evidence.information[index], self.evidence.pulls[index]) = (information, pull);
                 self.point[members[index].coordinate] = standardized;
             }
         }

@@ -1,13 +1,14 @@
 //! Samples weakly informed hierarchies partly non-centred, in the coordinates that `shared::hierarchy` describes.
 
 mod fit;
+mod tilts;
 mod view;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::fit::Fit;
-use self::view::{Mapper, View};
+use self::view::{Evidence, Mapper, View};
 use crate::inference::optimize::{given_point, usable_start};
 use crate::inference::options::Options;
 use crate::inference::samplers::sampler::{Draws, Story};
@@ -16,8 +17,7 @@ use crate::shared::density::Fault;
 
 #[derive(Serialize, Deserialize)]
 pub struct Noncentring {
-    /// Each member's information, then each one's pull.
-    evidence: Vec<f64>,
+    evidence: Evidence,
     /// The user's starting points, standardised.
     pub initial: Vec<Vec<f64>>,
 }
@@ -33,7 +33,7 @@ impl Noncentring {
         };
         let given = if options.initial.is_empty() { 0 } else { options.chains };
         let written: Vec<Vec<f64>> = (0..given).map(complete).collect::<Result<_, Fault>>()?;
-        let fit = Fit::new(target, &*hierarchy, written.first(), options)?;
+        let mut fit = Fit::new(target, &*hierarchy, written.first(), options)?;
         let (count, weak) = (hierarchy.members().len(), fit.weakly_informed());
         if weak == 0 {
             story.push(format!("Kept {count} hierarchical parameters centred: the data inform them strongly."));
@@ -42,9 +42,10 @@ impl Noncentring {
         story.push(format!(
             "Partly non-centred {count} hierarchical parameters, because the data leave {weak} of them in a funnel."
         ));
+        fit.add_tilts()?;
         let mut mapper = Mapper::new(&*hierarchy, target.dimension(), &fit.evidence);
         let initial = written.iter().map(|point| mapper.standardize(point)).collect::<Result<_, _>>()?;
-        Ok(Some(Self { evidence: fit.evidence, initial }))
+        Ok(Some(Self { evidence: fit.evidence.clone(), initial }))
     }
 
     /// Does some work on the target in standardised coordinates, and maps the draws that it makes back.
@@ -56,7 +57,7 @@ impl Noncentring {
     ) -> Result<T, Fault> {
         let dimension = target.dimension();
         let hierarchy = target.density().hierarchy();
-        let hierarchy = hierarchy.filter(|hierarchy| 2 * hierarchy.members().len() == self.evidence.len());
+        let hierarchy = hierarchy.filter(|hierarchy| hierarchy.members().len() == self.evidence.pulls.len());
         let hierarchy = hierarchy.ok_or_else(|| Fault::Model("error: the saved run is of another model".into()))?;
         let mut result = View::lend(target, &*hierarchy, &self.evidence, work)?;
         draws(&mut result).par_iter_mut().try_for_each(|draws| {

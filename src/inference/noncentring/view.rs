@@ -1,14 +1,27 @@
 //! The standardised density, and the map to the model's coordinates, for given evidence.
 
+use serde::{Deserialize, Serialize};
+
+use super::tilts::Tilt;
 use crate::inference::target::Target;
 use crate::shared::density::{Density, Evaluator, Fault, Part};
 use crate::shared::facts::Facts;
 use crate::shared::hierarchy::{Hierarchy, Member, Placer};
+use crate::shared::math::simd::{axpy, dot};
 
 /// Information that no precision can rival.
 const CERTAINTY: f64 = 1e200;
 
+/// What the rest of the model says about each member.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Evidence {
+    pub information: Vec<f64>,
+    pub pulls: Vec<f64>,
+    pub tilts: Vec<Tilt>,
+}
+
 pub struct Mapper<'a> {
+    evidence: &'a Evidence,
     members: &'a [Member],
     placer: Placer<'a>,
     dimension: usize,
@@ -33,14 +46,20 @@ impl Placed {
 }
 
 impl<'a> Mapper<'a> {
-    pub fn new(hierarchy: &'a dyn Hierarchy, dimension: usize, evidence: &[f64]) -> Self {
+    pub fn new(hierarchy: &'a dyn Hierarchy, dimension: usize, evidence: &'a Evidence) -> Self {
         let members = hierarchy.members();
-        let (input, placed) = ([&vec![0.0; dimension], evidence].concat(), vec![0.0; dimension + 3 * members.len()]);
-        Self { members, placer: hierarchy.placer(), dimension, input, placed }
+        let input = [&vec![0.0; dimension][..], &evidence.information, &evidence.pulls].concat();
+        let placed = vec![0.0; dimension + 3 * members.len()];
+        Self { evidence, members, placer: hierarchy.placer(), dimension, input, placed }
     }
 
     fn input(&mut self, point: &[f64]) -> &[f64] {
         self.input[..self.dimension].copy_from_slice(point);
+        if !self.evidence.tilts.is_empty() {
+            let pulls = &mut self.input[self.dimension + self.members.len()..];
+            pulls.copy_from_slice(&self.evidence.pulls);
+            self.evidence.tilts.iter().for_each(|tilt| axpy(point[tilt.coordinate] - tilt.centre, &tilt.pulls, pulls));
+        }
         &self.input
     }
 
@@ -62,6 +81,7 @@ impl<'a> Mapper<'a> {
 
     /// The inverse of `place`.
     pub fn standardize(&mut self, written: &[f64]) -> Result<Vec<f64>, Fault> {
+        self.input(written);
         // Certain evidence pins each member where it is, which shows its location and precision there.
         let pulls = self.members.iter().map(|member| CERTAINTY * written[member.coordinate]);
         let pinned = written.iter().copied().chain(self.members.iter().map(|_| CERTAINTY)).chain(pulls);
@@ -77,7 +97,7 @@ impl<'a> Mapper<'a> {
 
 pub struct View<'a> {
     hierarchy: &'a dyn Hierarchy,
-    evidence: &'a [f64],
+    evidence: &'a Evidence,
     facts: Facts,
 }
 
@@ -86,7 +106,7 @@ impl View<'_> {
     pub fn lend<T>(
         written: &Target,
         hierarchy: &dyn Hierarchy,
-        evidence: &[f64],
+        evidence: &Evidence,
         work: impl FnOnce(&Target) -> T,
     ) -> T {
         let [value_cost, gradient_cost] = hierarchy.costs();
@@ -120,6 +140,15 @@ struct ViewEvaluator<'a> {
     gradient: Vec<f64>,
 }
 
+impl ViewEvaluator<'_> {
+    /// From the input's gradient to the point's.
+    fn pull_back(&self, gradient: &mut [f64]) {
+        gradient.copy_from_slice(&self.gradient[..gradient.len()]);
+        let by_pulls = &self.gradient[gradient.len() + self.mapper.members.len()..];
+        self.mapper.evidence.tilts.iter().for_each(|tilt| gradient[tilt.coordinate] += dot(&tilt.pulls, by_pulls));
+    }
+}
+
 impl Evaluator for ViewEvaluator<'_> {
     fn value(&mut self, point: &[f64]) -> Result<f64, Fault> {
         self.inner.value(self.mapper.input(point))
@@ -127,13 +156,13 @@ impl Evaluator for ViewEvaluator<'_> {
 
     fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         let value = self.inner.gradient(self.mapper.input(point), &mut self.gradient)?;
-        gradient.copy_from_slice(&self.gradient[..point.len()]);
+        self.pull_back(gradient);
         Ok(value)
     }
 
     fn hurried_gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
         let value = self.inner.hurried_gradient(self.mapper.input(point), &mut self.gradient)?;
-        gradient.copy_from_slice(&self.gradient[..point.len()]);
+        self.pull_back(gradient);
         Ok(value)
     }
 
