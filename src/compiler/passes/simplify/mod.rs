@@ -13,7 +13,7 @@ use crate::compiler::ir::*;
 /// vectorised, and small local arrays live in registers.
 const INNER_UNROLLING: (i64, usize) = (12, 1000);
 /// The same for an outermost loop, which gains less.
-const OUTER_UNROLLING: (i64, usize) = (8, 160);
+const OUTER_UNROLLING: (i64, usize) = (5, 160);
 /// The most passes of an outermost loop that calls a function, beyond which a SIMD kernel is faster.
 const MOST_UNROLLED_CALLS: i64 = 3;
 /// No loop is unrolled or duplicated once the program has grown by this many values.
