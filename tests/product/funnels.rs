@@ -189,6 +189,21 @@ fn crossed_effects_that_only_their_priors_tell_apart_are_sampled_cheaply() {
 }
 
 #[test]
+fn a_funnel_is_seen_in_any_units() {
+    for (centre, unit) in [("5e9", "1e7"), ("3", "1e-7")] {
+        let text = format!(
+            "parameters {{ real mu; real<lower=0> tau; vector[12] x; }}
+             model {{ x ~ normal(mu, tau); for (j in 1:12) {centre} + {unit} * sin(j) ~ normal(x[j], {unit}); }}"
+        );
+        for seed in 1..=3 {
+            let options =
+                Options { draws: Some(1), warmup: Some(0), sampler: parse_request("nuts").ok(), ..Options::new(seed) };
+            assert!(was_noncentred(&sample(&model(&text, "{}"), options)), "{unit}");
+        }
+    }
+}
+
+#[test]
 fn draws_carry_the_written_log_density() {
     let (density, options) = (schools(1.0), Options { draws: Some(20), ..Options::new(1) });
     let (mut run, target) = (Run::new(density.facts(), options).unwrap(), Target::new(&density));

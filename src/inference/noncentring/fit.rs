@@ -120,13 +120,34 @@ impl<'a, 'd> Fit<'a, 'd> {
         Ok(())
     }
 
+    /// A first guess at each coordinate's variance. Without it, a location in large units would never move.
+    fn variances(&self) -> Result<Vec<f64>, Fault> {
+        let mut mapper = Mapper::new(self.hierarchy, self.target.dimension(), &self.evidence);
+        let mut variances = vec![1.0; self.point.len()];
+        for &coordinate in self.hierarchy.bystanders().iter().take(MOST_TILTS) {
+            let mut moved = self.point.clone();
+            moved[coordinate] += 1.0;
+            mapper.place(&moved)?;
+            let share = |(index, placed): (usize, &Placed)| {
+                placed.precision * (mapper.member(index).location - placed.location).powi(2)
+            };
+            let precision: f64 = self.placed.iter().enumerate().map(share).sum();
+            if precision.is_normal() && precision < 1.0 {
+                variances[coordinate] = precision.recip();
+            }
+        }
+        Ok(variances)
+    }
+
     /// Returns the rise in the log density.
     fn climb(&mut self) -> Result<f64, Fault> {
+        let variances = self.variances()?;
         View::lend(self.target, self.hierarchy, &self.evidence, |view| {
             let mut probe = view.probe();
             let mut objective = |point: &[f64], gradient: &mut [f64]| probe.gradient(point, gradient);
             let Some(start) = Position::at(self.point.clone(), &mut objective)? else { return Ok(0.0) };
             let (before, mut climber) = (start.value, Climber::new(start));
+            climber.variances = variances;
             for _ in 0..STEPS_A_ROUND {
                 if !climber.advance(&mut objective)? {
                     break;
