@@ -6,6 +6,7 @@ mod scalars;
 mod commands;
 mod densities;
 mod funnels;
+mod intractable;
 mod language;
 mod layers;
 mod matrices;

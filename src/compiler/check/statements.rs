@@ -281,6 +281,10 @@ impl Checker<'_> {
             let draw = self.resolve(&suffixed("_rng"), &operands[1..])?;
             self.expect(&operands[0], draw.returns, &format!("the data that `{name}_rng` simulates"));
             let summary = match summary {
+                Some(Name { text, span }) if Builtin::from_text(text).is_some() && !self.functions.exists(text) => {
+                    self.error(*span, format!("`{text}` is built in; name a function of your own that calls it"));
+                    None
+                }
                 Some(function) => {
                     let callee = self.resolve(function, &[super::calls::stand_in(draw.returns, function.span)])?;
                     let error = summary_error(&self.functions.instance(callee.function), callee.returns);

@@ -86,7 +86,7 @@ impl Program {
                 None => SYSTEM_CALLS * call(solve.system),
             },
             Statement::Map { function, length, .. } => 5.0 + self.size(length) * function.cost() / 8.0,
-            Statement::Random { .. } => 8.0,
+            Statement::Random { draw, .. } => draw.cost(),
             _ => 0.15,
         }
     }

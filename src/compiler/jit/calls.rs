@@ -8,6 +8,7 @@ use super::control::{Form, Translator};
 use super::machine;
 use super::memory::ALIGNED;
 use crate::compiler::ir::*;
+use crate::shared::math::random::Draw;
 use crate::shared::math::special::Special;
 
 /// Takes `arguments` words and returns a status.
@@ -56,6 +57,13 @@ impl Translator<'_> {
     pub(super) fn perform(&mut self, statement: &Statement) {
         let mut words = Vec::new();
         match statement {
+            &Statement::Random { result, draw: draw @ (Draw::Uniform | Draw::Normal), .. } => {
+                let function = if draw == Draw::Normal { machine::draw::<true> } else { machine::draw::<false> };
+                let bits = self.call(function as *const (), &[self.machine]);
+                let drawn = self.code.ins().bitcast(F64, clif::MemFlagsData::new(), bits);
+                self.forms[result.index()] = Some(Form::Real(self.join([drawn; 2])));
+                return;
+            }
             Statement::Routine { inputs, output, .. } => {
                 inputs.iter().chain([output]).for_each(|&matrix| words.extend(self.matrix(matrix, true)));
             }

@@ -15,6 +15,7 @@ use crate::compiler::ir::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, S
 use crate::compiler::ir::{Buffer, Function, Number, Piece, Solve, Statement};
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
+use crate::shared::math::random::Draw;
 use crate::shared::math::routines;
 use crate::shared::math::special::Kernel;
 
@@ -190,6 +191,13 @@ unsafe fn deeper(machine: *mut Machine, body: impl FnOnce(*mut Slot) -> Result<(
     // SAFETY: as above.
     unsafe { (*machine).depth -= 1 };
     ended
+}
+
+/// The bits of a uniform or a normal draw, which take less time than a way through `perform` would.
+pub unsafe extern "C" fn draw<const IS_NORMAL: bool>(machine: *mut Machine) -> u64 {
+    let draw = if IS_NORMAL { Draw::Normal } else { Draw::Uniform };
+    // SAFETY: see the module's comment.
+    draw.sample([0.0; 2], unsafe { &mut *(*machine).rng }).to_bits()
 }
 
 /// Runs a statement that has no machine code of its own. `calls::Translator::perform` lays out its operands.

@@ -105,9 +105,7 @@ fn configure(
         Ok(match Role::settle(role, target.facts())? {
             Role::Ignore => Chains::new(chains, options).with_thin(thin).into(),
             Role::Screen => Chains::new(Screened::all(chains, target)?, options).with_thin(thin).into(),
-            Role::Correct => {
-                Chains::new(Corrected::all(chains, None, target, options)?, options).with_thin(thin).into()
-            }
+            Role::Correct => Corrected::chains(chains, None, target, options)?.with_thin(thin).into(),
         })
     }))
 }

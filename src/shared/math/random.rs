@@ -45,7 +45,17 @@ impl Draw {
         }
     }
 
+    /// Rough nanoseconds.
+    pub fn cost(self) -> f64 {
+        match self {
+            Self::Uniform | Self::Normal | Self::Exponential => 5.0,
+            Self::Gamma | Self::LogGamma | Self::Poisson => 30.0,
+            Self::Binomial => 80.0,
+        }
+    }
+
     /// Counts come as whole reals, and bad arguments give NaN.
+    #[inline(always)]
     pub fn sample(self, [a, b]: [f64; 2], rng: &mut Rng) -> f64 {
         let is_count = (0.0..=LARGEST_COUNT).contains(&a);
         match self {

@@ -1,6 +1,7 @@
 //! The `vinemc` command, as a user runs it.
 
 mod after_fit;
+mod approximating;
 mod data_files;
 mod exact_answers;
 mod examples;

@@ -22,7 +22,7 @@ fn json(text: &str) -> Data {
     read_object(text, "data.json").unwrap()
 }
 
-fn build(text: &str, data: &str) -> Result<Model, Fault> {
+pub fn build(text: &str, data: &str) -> Result<Model, Fault> {
     Model::new(define(text)?, json(data), 1)
 }
 
@@ -37,11 +37,11 @@ fn failure(text: &str, data: &str) -> String {
 }
 
 /// Each source above its message.
-fn transcript<'a>(cases: impl IntoIterator<Item = (&'a str, String)>) -> String {
+pub fn transcript<'a>(cases: impl IntoIterator<Item = (&'a str, String)>) -> String {
     cases.into_iter().map(|(source, message)| format!("----- {}\n{message}\n\n", source.trim())).collect()
 }
 
-fn rows(outputs: &Outputs, point: &[f64], count: usize) -> Vec<Vec<f64>> {
+pub fn rows(outputs: &Outputs, point: &[f64], count: usize) -> Vec<Vec<f64>> {
     let (mut evaluator, mut rng) = (outputs.evaluator(), Rng::seed_from_u64(1));
     let mut row = vec![0.0; outputs.columns().len()];
     let mut next = || {

@@ -47,6 +47,8 @@ pub struct Auxiliary {
     score_cost: f64,
     /// The current point's is the first. While there are none, steps are exchanges.
     sets: VecDeque<Set>,
+    /// No step has used the current point's set yet.
+    is_fresh: bool,
 }
 
 fn scores(point: &[f64], rows: &[f64], width: usize, probe: &mut Probe) -> Result<Vec<f64>, Fault> {
@@ -82,7 +84,7 @@ impl Set {
 impl Auxiliary {
     pub fn new(rows: Rows, form: Form, samples: usize) -> Result<Self, Fault> {
         rows.require_room(samples)?;
-        Ok(Self { rows, form, samples, is_inexact: false, score_cost: 0.0, sets: VecDeque::new() })
+        Ok(Self { rows, form, samples, is_inexact: false, score_cost: 0.0, sets: VecDeque::new(), is_fresh: false })
     }
 
     /// Ends the search, which exchanges serve more cheaply.
@@ -103,22 +105,37 @@ impl Auxiliary {
 
     /// What stands in for the log of the current point's constant over the candidate's.
     pub fn log_ratio(
-        &self,
+        &mut self,
         [current, candidate]: [&[f64]; 2],
         shape: &Gaussian,
         probe: &mut Probe,
         rng: &mut Rng,
     ) -> Result<f64, Fault> {
-        let Some(own) = self.sets.front() else {
+        if self.sets.is_empty() {
             let set = Set::draw(&self.rows, candidate, 1, probe, rng)?;
             return set.map_or(Ok(f64::NEG_INFINITY), |set| set.log_constant(current, probe));
-        };
-        let estimate = |set: &Set| Ok(set.log_constant(current, probe)? - set.log_constant(candidate, probe)?);
-        let estimates = [own].into_iter().chain(self.near(candidate, shape)).map(estimate);
+        }
+        if self.form == Form::Plain && !self.is_fresh {
+            // An unlucky set that was kept would hold the chain too long.
+            self.arrive(current, probe, rng)?;
+        }
+        self.is_fresh = false;
+        // The estimates from the two ends err in opposite directions, so the adaptive form always wants both.
+        let mut near = self.near(candidate, shape);
+        if near.is_empty() && self.form != Form::Plain {
+            let Some(set) = Set::draw(&self.rows, candidate, self.samples, probe, rng)? else {
+                return Ok(f64::NEG_INFINITY);
+            };
+            self.remember(1, set);
+            near.push(1);
+        }
+        let mut estimate = |set: &Set| Ok(set.log_constant(current, probe)? - set.log_constant(candidate, probe)?);
+        let estimates = [0].into_iter().chain(near).map(|index| estimate(&self.sets[index]));
         Ok(mean(estimates.collect::<Result<Vec<f64>, Fault>>()?))
     }
 
-    fn near(&self, point: &[f64], shape: &Gaussian) -> Vec<&Set> {
+    /// Positions in `sets`.
+    fn near(&self, point: &[f64], shape: &Gaussian) -> Vec<usize> {
         let Form::Adaptive { radius } = self.form else { return Vec::new() };
         let mut offset = point.to_vec();
         let mut squared_distance = |other: &[f64]| {
@@ -126,10 +143,10 @@ impl Auxiliary {
             shape.whiten(&mut offset);
             dot(&offset, &offset)
         };
-        let sets = self.sets.iter().skip(1).map(|set| (squared_distance(&set.point), set));
+        let sets = self.sets.iter().enumerate().skip(1).map(|(index, set)| (squared_distance(&set.point), index));
         let mut near: Vec<_> = sets.filter(|(distance, _)| *distance <= radius * radius).collect();
         near.sort_by(|a, b| a.0.total_cmp(&b.0));
-        near.into_iter().take(NEIGHBOURS).map(|(_, set)| set).collect()
+        near.into_iter().take(NEIGHBOURS).map(|(_, index)| index).collect()
     }
 
     /// Prepares for steps from a candidate that has been accepted, and says whether that succeeded.
@@ -138,10 +155,15 @@ impl Auxiliary {
             return Ok(true);
         }
         let Some(set) = Set::draw(&self.rows, point, self.samples, probe, rng)? else { return Ok(false) };
-        let room = (ARCHIVE.1 / set.rows.len()).clamp(2 * NEIGHBOURS, ARCHIVE.0);
-        self.sets.push_front(set);
-        self.sets.truncate(if self.form == Form::Plain { 1 } else { room });
+        self.remember(0, set);
+        self.is_fresh = true;
         Ok(true)
+    }
+
+    fn remember(&mut self, position: usize, set: Set) {
+        let room = (ARCHIVE.1 / set.rows.len()).clamp(2 * NEIGHBOURS, ARCHIVE.0);
+        self.sets.insert(position, set);
+        self.sets.truncate(if self.form == Form::Plain { 1 } else { room });
     }
 
     /// Rough nanoseconds a step.

@@ -82,10 +82,9 @@ impl NoisyChain {
         };
         (chains.into_iter().map(walker).collect(), estimator)
     }
-}
 
-impl Kernel for NoisyChain {
-    fn step(&mut self, probe: &mut Probe, rng: &mut Rng, _: bool) -> Result<f64, Fault> {
+    /// Returns the acceptance probability. The candidate's estimate draws on `luck`, if that is given.
+    pub(super) fn advance(&mut self, luck: Option<&mut Rng>, probe: &mut Probe, rng: &mut Rng) -> Result<f64, Fault> {
         let mut hastings = self.proposer.propose(&self.state.point, &mut self.candidate, rng);
         let candidate = &self.candidate.point[..];
         let tractable = probe.value_of(Part::Tractable, candidate)?;
@@ -99,8 +98,8 @@ impl Kernel for NoisyChain {
             }
             hastings = Hastings::densities(there, here);
         }
-        let log_likelihood = self.likelihood.at(candidate, probe, rng)?;
-        let constants = match &self.likelihood {
+        let log_likelihood = self.likelihood.at(candidate, probe, luck.unwrap_or(&mut *rng))?;
+        let constants = match &mut self.likelihood {
             Likelihood::Unnormalized(auxiliary) if log_likelihood.is_finite() => {
                 auxiliary.log_ratio([&self.state.point, candidate], &self.proposer.shape, probe, rng)?
             }
@@ -118,6 +117,12 @@ impl Kernel for NoisyChain {
             (self.log_likelihood, self.screen) = (log_likelihood, screen);
         }
         Ok(ratio.probability())
+    }
+}
+
+impl Kernel for NoisyChain {
+    fn step(&mut self, probe: &mut Probe, rng: &mut Rng, _: bool) -> Result<f64, Fault> {
+        self.advance(None, probe, rng)
     }
 
     fn record(&mut self) -> (&[f64], f64) {

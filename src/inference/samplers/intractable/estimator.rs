@@ -99,6 +99,8 @@ impl Estimator {
     fn log_normal(&self, rows: &[f64]) -> Option<f64> {
         let (width, count) = (self.rows.width(), rows.len() / self.rows.width());
         let fit = Gaussian::fit((count > width + 3).then_some(rows)?, width)?;
+        // A summary that never varies is left with the rounding error of its mean.
+        (0..width).all(|index| fit.factor.row(index).amax() > 1e-12 * fit.mean[index].abs()).then_some(())?;
         let (k, n, squares) = (width as f64, count as f64, self.squared_distance(&fit));
         // The fit divides the scatter by n.
         if self.statistic == Statistic::Normal || self.is_searching {

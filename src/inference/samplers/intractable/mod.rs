@@ -85,8 +85,8 @@ pub fn configure_exchange(settings: &mut Settings) -> Result<Builder, String> {
 }
 
 pub fn configure_mcmh(settings: &mut Settings) -> Result<Builder, String> {
-    let is_adaptive = settings.choice("form", &[("plain", false), ("adaptive", true)])?.unwrap_or(false);
-    let samples = settings.number("samples", 2..=100_000)?.unwrap_or(50);
+    let is_adaptive = settings.choice("form", &[("plain", false), ("adaptive", true)])?.unwrap_or(true);
+    let samples = settings.number("samples", 2..=100_000)?.unwrap_or(if is_adaptive { 20 } else { 100 });
     let form = match settings.number("radius", 0.01..=100.0)? {
         radius if is_adaptive => Form::Adaptive { radius: radius.unwrap_or(1.0) },
         Some(_) => return Err("mcmh: `radius` needs form=adaptive".into()),
@@ -108,9 +108,7 @@ fn configure(
         let mut chains = search::find_posterior(likelihood, target, options, story)?;
         if role == Role::Correct {
             let (walkers, estimator) = NoisyChain::into_walkers(chains);
-            return Ok(Chains::new(Corrected::all(walkers, estimator, target, options)?, options)
-                .with_thin(thin)
-                .into());
+            return Ok(Corrected::chains(walkers, estimator, target, options)?.with_thin(thin).into());
         }
         if role == Role::Screen {
             chains.iter_mut().try_for_each(|chain| chain.start_screening(&mut target.probe()))?;

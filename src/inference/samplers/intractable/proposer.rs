@@ -22,6 +22,8 @@ pub struct Proposer {
     pub size: StepSize,
     /// The share of leaps.
     pub leaps: f64,
+    /// The scale of the leaps, relative to the shape.
+    breadth: f64,
     cover: StudentMixture,
     walk: Scale,
 }
@@ -36,11 +38,23 @@ pub struct Candidate {
 
 impl Proposer {
     pub fn new(shape: Gaussian) -> Self {
+        Self::with_breadth(shape, 1.0)
+    }
+
+    /// For simulations that either hit or miss. Tails hit rarely, and so need more than their share of the leaps.
+    pub fn broad(shape: Gaussian) -> Self {
+        let variance = (1.0 + 3.0 / shape.dimension() as f64).min(2.0);
+        Self::with_breadth(shape, variance.sqrt())
+    }
+
+    fn with_breadth(shape: Gaussian, breadth: f64) -> Self {
         let dimension = shape.dimension();
+        let reach = Gaussian { mean: shape.mean.clone(), factor: &shape.factor * breadth };
         Self {
             size: StepSize::new(1.0, 0.25),
             leaps: if dimension <= 10 { 0.75 } else { 0.25 },
-            cover: StudentMixture::around(shape.clone(), 6 + dimension / 2 * 2),
+            breadth,
+            cover: StudentMixture::around(reach, 6 + dimension / 2 * 2),
             walk: Scale::Full(&shape.factor * (2.38 / (dimension as f64).sqrt())),
             shape,
         }
@@ -57,7 +71,7 @@ impl Proposer {
         let covariance = &factor * factor.transpose() * trust + &old * old.transpose() * (1.0 - trust);
         if let Some(shape) = Gaussian::new(mean, covariance) {
             let size = if self.size.is_fixed { self.size.clone() } else { StepSize::new(1.0, self.size.goal) };
-            *self = Self { size, leaps: self.leaps, ..Self::new(shape) };
+            *self = Self { size, leaps: self.leaps, ..Self::with_breadth(shape, self.breadth) };
         }
     }
 

@@ -1,8 +1,10 @@
 //! Brings noisy chains to the posterior, and learns its shape and the effort that its estimates need.
 //!
 //! Far from the posterior estimates are so noisy that a lucky one would hold a chain for ever. So the search renews
-//! the current estimate at every step. That samples the wrong distribution, and only gives the real chains a start.
+//! the current estimate at every step, from the same random numbers as the candidate's, so that much of the noise
+//! cancels. That samples the wrong distribution, and only gives the real chains a start.
 
+use rand::RngExt;
 use rayon::prelude::*;
 
 use super::auxiliary::Form;
@@ -13,7 +15,7 @@ use super::rows::{Rows, spread};
 use crate::inference::diagnostics::{summarize, worst_rhat};
 use crate::inference::gaussian::Gaussian;
 use crate::inference::optimize::{Start, given_point, random_point};
-use crate::inference::options::Options;
+use crate::inference::options::{Options, stream};
 use crate::inference::samplers::chains::Kernel;
 use crate::inference::samplers::kernels::State;
 use crate::inference::samplers::sampler::{Draws, Story};
@@ -136,11 +138,12 @@ fn first_chain(
 fn explore(chain: &mut NoisyChain, steps: usize, probe: &mut Probe, rng: &mut Rng) -> Result<Draws, Fault> {
     let mut path = Draws::default();
     for step in 0..steps {
-        let renewed = chain.likelihood.at(&chain.state.point, probe, rng)?;
+        let mut luck = stream(rng.random(), 0);
+        let renewed = chain.likelihood.at(&chain.state.point, probe, &mut luck.clone())?;
         if renewed.is_finite() {
             chain.log_likelihood = renewed;
         }
-        let acceptance = chain.step(probe, rng, true)?;
+        let acceptance = chain.advance(Some(&mut luck), probe, rng)?;
         chain.proposer.size.update(acceptance);
         if 2 * step >= steps {
             path.push(&chain.state.point, chain.state.log_density + chain.log_likelihood, &[]);

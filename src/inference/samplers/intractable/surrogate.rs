@@ -7,10 +7,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::estimator::Estimator;
+use super::quantile;
 use super::rows::spread;
 use crate::inference::diagnostics::{Problem, WeightQuality};
 use crate::inference::options::Options;
-use crate::inference::samplers::chains::Kernel;
+use crate::inference::samplers::chains::{Chains, Kernel};
 use crate::inference::samplers::independence::PARETO_K_LIMIT;
 use crate::inference::samplers::kernels::{Local, State, Surface};
 use crate::inference::samplers::metropolis::{Hastings, Ratio};
@@ -165,12 +166,12 @@ pub struct Corrected {
 }
 
 impl Corrected {
-    pub fn all(
+    pub fn chains(
         chains: Vec<Single>,
         estimator: Option<Estimator>,
         target: &Target,
         options: &Options,
-    ) -> Result<Vec<Self>, Fault> {
+    ) -> Result<Chains<Self>, Fault> {
         let corrected = |(index, Single { mut local, state })| {
             let (mut probe, mut rng) = (target.probe(), options.rng("surrogate", index));
             let mut cheap = State::at(state.point.clone(), &mut Cheap(&mut probe))?;
@@ -181,12 +182,18 @@ impl Corrected {
             let mut chain =
                 Self { local, cheap, estimator, log_unit: 0.0, credit: 0.0, current: state, waiting, log_weights };
             (0..PILOT_BATCHES).try_for_each(|_| chain.weigh_batch(&mut probe, &mut rng, true))?;
-            chain.log_unit = log_sum_exp(&chain.log_weights) - (chain.log_weights.len() as f64).ln();
+            let log_mean = log_sum_exp(&chain.log_weights) - (chain.log_weights.len() as f64).ln();
+            // One huge weight must not make every later row cost hundreds of points.
+            let ample = quantile(chain.log_weights.iter().copied(), 0.9);
+            chain.log_unit = if ample.is_finite() { log_mean.min(ample) } else { log_mean };
             chain.log_unit.is_finite().then_some(chain).ok_or_else(|| {
                 Fault::Model("the surrogate and the posterior have no points in common; use surrogate=screen".into())
             })
         };
-        chains.into_par_iter().enumerate().map(corrected).collect()
+        let chains: Vec<Self> = chains.into_par_iter().enumerate().map(corrected).collect::<Result<_, _>>()?;
+        // With such weights warm-up would never settle, and the review is about to refuse them anyway.
+        let warmup = options.warmup.or((Self::quality(&chains).pareto_k >= PARETO_K_LIMIT).then_some(0));
+        Ok(Chains::new(chains, &Options { warmup, ..options.clone() }))
     }
 
     fn weighing_cost(&self, facts: &Facts) -> f64 {

@@ -13,7 +13,7 @@ use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 
 /// Accepted moves for each particle that moves: after resampling, between temperatures, and at the last of those.
-const MOVES_OF_A_COPY: f64 = 1.5;
+const MOVES_OF_A_COPY: f64 = 2.0;
 const MOVES_WHILE_COOLING: f64 = 0.5;
 const MOVES_TO_EQUILIBRIUM: f64 = 8.0;
 /// A lower tolerance must leave each population this many particles.
@@ -57,8 +57,10 @@ impl Generation {
     pub fn begin(plan: &Plan, chains: usize, probe: &mut Probe, rng: &mut Rng) -> Result<Self, Fault> {
         let size = if plan.method == Method::Rejection { 0 } else { plan.particles };
         let population = |_| {
-            let (particles, proposer) =
-                (plan.prior.particles(size, &plan.metric, probe, rng)?, plan.prior.proposer.clone());
+            let (particles, proposer) = (
+                plan.prior.particles(size, &plan.metric, probe, rng)?,
+                Proposer::broad(plan.prior.proposer.shape.clone()),
+            );
             Ok(Population { particles, is_moving: vec![true; size], proposer })
         };
         Ok(Self {
