@@ -12,6 +12,7 @@ thread_local! {
 }
 
 /// Makes this thread poll `flag` instead of the process's, so that one of several fits can be stopped alone.
+#[cfg_attr(not(feature = "internal"), allow(dead_code, reason = "for Python"))]
 pub fn obey(flag: Arc<AtomicBool>) {
     FLAG.set(flag);
 }

@@ -12,7 +12,7 @@ use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::{Probe, Target};
 use vinemc::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use vinemc::shared::facts::{Facts, ParameterBlock};
-use vinemc::shared::math::special::{gamma_p, incomplete_beta, normal_cdf};
+use vinemc::shared::math::special::normal_cdf;
 
 use crate::densities::{Outcome, Written, autoregression, banana, finish, log_gammas, mixture, sample};
 
@@ -88,9 +88,8 @@ fn cases() -> [Case; 4] {
         -0.5 * (noise * noise + x[1] * x[1])
     });
     let sticks = |x: &[f64]| {
-        let stick = |i: usize| {
-            incomplete_beta(SHAPES[i], SHAPES[i + 1..].iter().sum(), x[i] / (1.0 - x[..i].iter().sum::<f64>()))
-        };
+        let stick =
+            |i: usize| xsf::betainc(SHAPES[i], SHAPES[i + 1..].iter().sum(), x[i] / (1.0 - x[..i].iter().sum::<f64>()));
         (0..3).map(stick).collect()
     };
     [
@@ -98,7 +97,7 @@ fn cases() -> [Case; 4] {
         Case {
             name: "skewed",
             density: log_gammas(4, 1.5),
-            uniforms: |x| x.iter().map(|x| gamma_p(1.5, x.exp())).collect(),
+            uniforms: |x| x.iter().map(|x| xsf::gammainc(1.5, x.exp())).collect(),
         },
         Case { name: "bounded", density: dirichlet, uniforms: sticks },
         Case {

@@ -16,7 +16,6 @@ mod visit;
 
 use std::sync::Arc;
 
-pub use annotations::Traits;
 pub use functions::{Functions, Instance, is_density};
 use scope::Checker;
 pub use types::{Element, Pattern, Type};

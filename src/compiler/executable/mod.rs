@@ -98,11 +98,6 @@ impl Executable {
         Runner::new(self)
     }
 
-    /// Compiles the gradient, or the value, now rather than at its first call.
-    pub fn prepare(&self, with_gradient: bool) {
-        let _ = self.code(if with_gradient { Entry::Gradient } else { Entry::Value });
-    }
-
     #[cfg(test)]
     pub fn reference(&self) -> &Program {
         &self.reference

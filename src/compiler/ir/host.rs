@@ -69,13 +69,12 @@ pub struct SolveSizes {
     settings: [u64; 9],
     pub inputs: usize,
     pub outputs: usize,
-    pub argument: usize,
 }
 
 impl SolveSizes {
     pub fn new(settings: [u64; 9]) -> Self {
-        let [.., inputs, outputs, argument] = settings.map(|bits| bits as usize);
-        Self { settings, inputs, outputs, argument }
+        let [.., inputs, outputs, _] = settings.map(|bits| bits as usize);
+        Self { settings, inputs, outputs }
     }
 
     pub fn jacobian(&self, solve: &Solve) -> usize {

@@ -171,12 +171,7 @@ impl<'a> Interpreter<'a> {
                 let mut result = vec![0.0; self.extent(output).len()];
                 let inputs: Vec<_> =
                     inputs.iter().map(|&input| view(self.program, &self.buffers, &self.values, input)).collect();
-                let (rows, columns) = (self.size(output.rows), self.size(output.columns));
-                routine.apply(
-                    &inputs,
-                    routines::MatrixMut { data: &mut result, rows, columns },
-                    &mut self.host.routines,
-                );
+                routine.apply(&inputs, &mut result, &mut self.host.routines);
                 self.overwrite(output, &result);
             }
             Statement::RoutineAdjoint(ref call) => {
@@ -188,11 +183,9 @@ impl<'a> Interpreter<'a> {
                 };
                 let mut inputs: Vec<_> =
                     call.primal().map(|(matrix, is_read)| if is_read { view(matrix) } else { shape(matrix) }).collect();
-                let routines::Matrix { data, rows, columns } = view(call.adjoint);
-                let mut sum = data.to_vec();
+                let mut sum = view(call.adjoint).data.to_vec();
                 let (output, weights) = (inputs.pop().unwrap_or_default(), view(call.output_adjoint));
-                let adjoint = routines::MatrixMut { data: &mut sum, rows, columns };
-                call.routine.add_adjoint(call.which, &inputs, output, weights, adjoint, &mut self.host.routines);
+                call.routine.add_adjoint(call.which, &inputs, output, weights, &mut sum, &mut self.host.routines);
                 self.overwrite(call.adjoint, &sum);
             }
             Statement::Solve(ref solve) => self.solve(solve)?,

@@ -225,8 +225,8 @@ unsafe fn perform_statement(machine: *mut Machine, statement: &Statement, words:
             routines::Matrix { data: from_raw_parts(start, length), rows, columns }
         };
         let matrix_mut = |at| {
-            let (start, length, rows, columns) = parts(at);
-            routines::MatrixMut { data: from_raw_parts_mut(start, length), rows, columns }
+            let (start, length, ..) = parts(at);
+            from_raw_parts_mut(start, length)
         };
         match statement {
             Statement::Routine { routine, inputs, .. } => {

@@ -163,6 +163,7 @@ macro_rules! spelled {
         }
 
         impl $name {
+            #[allow(dead_code, reason = "only some kinds of word are suggested")]
             pub const SPELLINGS: &[&str] = &[$($text),+];
 
             pub fn from_text(text: &str) -> Option<Self> {

@@ -46,6 +46,7 @@ enum Setting<'a> {
 
 impl Dataset {
     /// Values that a run folder will have to keep itself.
+    #[cfg_attr(not(feature = "internal"), allow(dead_code, reason = "for Python"))]
     pub fn from_memory(values: Data, declared: &[DataDeclaration]) -> Result<Self> {
         let used = values.iter().filter(|(name, _)| declared.iter().any(|declaration| declaration.name == **name));
         Ok(Dataset { json: Some(json::write_object(used)?.into()), values, ..Dataset::default() })

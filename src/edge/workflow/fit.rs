@@ -49,6 +49,7 @@ impl Fit {
     }
 
     /// Writes the fit to a run folder, as if it had been sampled there.
+    #[cfg_attr(not(feature = "internal"), allow(dead_code, reason = "for Python"))]
     pub fn save(&self, destination: &Destination) -> Result<Fit> {
         let (Record { request, outcome }, table) = (&self.record, self.read(&self.columns)?);
         let kept = self.folder.as_ref().map(|folder| folder.join(folder::DATA)).filter(|path| path.exists());

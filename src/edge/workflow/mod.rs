@@ -6,6 +6,7 @@ pub mod compile;
 pub mod density;
 pub mod fit;
 pub mod initial;
+#[cfg_attr(not(feature = "internal"), allow(dead_code, reason = "for Python"))]
 pub mod jobs;
 pub mod optimize;
 mod output;

@@ -115,6 +115,7 @@ impl Run {
         Ok(Self { options, story: Story::new(), evaluations: Evaluations::default(), noncentring: None, attempt: None })
     }
 
+    #[cfg(feature = "internal")]
     pub fn options(&self) -> &Options {
         &self.options
     }

@@ -223,10 +223,6 @@ impl<P: Proposal> Independence<P> {
         Self { thin: thin.unwrap_or(self.thin), ..self }
     }
 
-    pub fn proposal(&self) -> &P {
-        &self.proposal
-    }
-
     fn advance(&mut self, target: &Target, count: usize, thin: usize) -> Result<Vec<Draws>, Fault> {
         let weights_to_keep = GATED_PROPOSALS / self.chains.len();
         let advance = |chain: &mut Chain| {

@@ -47,12 +47,9 @@ impl Draws {
         self.statistics.extend_from_slice(&other.statistics[span(&other.statistics)]);
     }
 
+    #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         self.log_densities.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.log_densities.is_empty()
     }
 }
 

@@ -76,6 +76,7 @@ fn multiply(matrix: &DMatrix<f64>, input: &[Lanes], output: &mut [Lanes]) {
 }
 
 impl VineDistribution {
+    #[cfg(feature = "internal")]
     pub fn new(margins: Vec<Margin>, vine: Vine) -> Self {
         assert_eq!(margins.len(), vine.dimension(), "one margin for each variable");
         Self { whitening: None, margins, vine }

@@ -19,11 +19,12 @@ mod student;
 #[cfg(test)]
 mod tests;
 
-pub use distribution::{EdgeOutline, FitOptions, Outline, VineDistribution};
-pub use margin::{Margin, MarginFamily};
-pub use pair::{Family, PairCopula, PairValues};
-pub use select::{Criterion, Shape, TreeWeight, Truncation, VineOptions};
-pub use structure::{Edge, Vine};
+pub use distribution::{FitOptions, Outline, VineDistribution};
+pub use margin::MarginFamily;
+pub use pair::Family;
+pub use select::{Criterion, Shape, TreeWeight, Truncation};
+#[cfg(feature = "internal")]
+pub use {margin::Margin, select::VineOptions, structure::Vine};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum VineError {

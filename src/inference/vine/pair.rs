@@ -42,26 +42,12 @@ pub enum PairCopula {
     Nonparametric(Box<Grid>),
 }
 
-/// A pair copula at one point.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PairValues {
-    pub log_density: f64,
-    /// The score of each variable given the other: the h-functions.
-    pub conditionals: [f64; 2],
-}
-
 /// The log density, and the conditional scores that were asked for.
 pub(super) type Evaluation = (Lanes, [Lanes; 2]);
 
 impl PairCopula {
     pub fn student(rho: f64, nu: f64) -> Self {
         Self::Student(Box::new(StudentPair::new(rho, nu)))
-    }
-
-    /// At a pair of normal scores.
-    pub fn at(&self, scores: [f64; 2]) -> PairValues {
-        let (log_density, conditionals) = self.evaluate(scores.map(|score| Lanes([score; WIDTH])), [true; 2]);
-        PairValues { log_density: log_density.0[0], conditionals: conditionals.map(|lanes| lanes.0[0]) }
     }
 
     pub(super) fn evaluate(&self, [a, b]: [Lanes; 2], wanted: [bool; 2]) -> Evaluation {

@@ -4,7 +4,9 @@ use serde::Deserialize;
 
 use super::lanes::{Column, Lanes, WIDTH};
 use super::margin::normal_log_density;
+use super::pair::PairCopula;
 use super::pair_fit::fit_pair;
+use super::structure::Edge;
 use super::*;
 use crate::shared::density::Rng;
 use crate::shared::math::special::{normal_cdf, normal_quantile};
@@ -109,10 +111,11 @@ fn pairs_match_pyvinecopulib() {
         let copula = case.copula();
         assert_close(copula.tau(), case.tau, 1e-3, &copula);
         for [u, v, density, first, second] in case.rows {
-            let values = copula.at([u, v].map(normal_quantile));
-            assert_close(values.log_density, density.ln(), 1e-9, &copula);
-            assert_close(normal_cdf(values.conditionals[0]), first, 1e-9, &copula);
-            assert_close(normal_cdf(values.conditionals[1]), second, 1e-9, &copula);
+            let scores = [u, v].map(|u| Lanes([normal_quantile(u); WIDTH]));
+            let (log_density, conditionals) = copula.evaluate(scores, [true; 2]);
+            assert_close(log_density.0[0], density.ln(), 1e-9, &copula);
+            assert_close(normal_cdf(conditionals[0].0[0]), first, 1e-9, &copula);
+            assert_close(normal_cdf(conditionals[1].0[0]), second, 1e-9, &copula);
         }
     }
 }

@@ -25,13 +25,6 @@ pub struct Matrix<'a> {
     pub columns: usize,
 }
 
-#[derive(Debug, Default)]
-pub struct MatrixMut<'a> {
-    pub data: &'a mut [f64],
-    pub rows: usize,
-    pub columns: usize,
-}
-
 impl<'a> Matrix<'a> {
     pub fn new(data: &'a [f64], rows: usize, columns: usize) -> Self {
         Self { data: &data[..rows * columns], rows, columns }
@@ -150,8 +143,8 @@ impl Routine {
     }
 
     /// Fills `output` with NaN where the inputs are outside the routine's domain.
-    pub fn apply(self, inputs: &[Matrix], output: MatrixMut, scratch: &mut Scratch) {
-        let (a, data, numbers) = (inputs[0], output.data, &mut scratch.numbers);
+    pub fn apply(self, inputs: &[Matrix], output: &mut [f64], scratch: &mut Scratch) {
+        let (a, data, numbers) = (inputs[0], output, &mut scratch.numbers);
         if data.is_empty() {
             return;
         }
@@ -197,10 +190,10 @@ impl Routine {
         inputs: &[Matrix],
         output: Matrix,
         output_adjoint: Matrix,
-        adjoint: MatrixMut,
+        adjoint: &mut [f64],
         scratch: &mut Scratch,
     ) {
-        let (a, weights, sums, numbers) = (inputs[0], output_adjoint, adjoint.data, &mut scratch.numbers);
+        let (a, weights, sums, numbers) = (inputs[0], output_adjoint, adjoint, &mut scratch.numbers);
         // A result that was never used adds nothing, even if it is not finite.
         if sums.is_empty() || weights.data.iter().all(|&weight| weight == 0.0) {
             return;

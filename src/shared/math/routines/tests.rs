@@ -3,7 +3,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Routine::*;
-use super::{Matrix, MatrixMut, Routine, Scratch};
+use super::{Matrix, Routine, Scratch};
 
 type Dense = DMatrix<f64>;
 
@@ -24,13 +24,9 @@ fn view(matrix: &Dense) -> Matrix<'_> {
     Matrix::new(matrix.as_slice(), matrix.nrows(), matrix.ncols())
 }
 
-fn view_mut(matrix: &mut Dense) -> MatrixMut<'_> {
-    MatrixMut { rows: matrix.nrows(), columns: matrix.ncols(), data: matrix.as_mut_slice() }
-}
-
 fn apply(routine: Routine, inputs: &[Dense], (rows, columns): (usize, usize), scratch: &mut Scratch) -> Dense {
     let mut output = Dense::from_element(rows, columns, f64::NAN);
-    routine.apply(&inputs.iter().map(view).collect::<Vec<_>>(), view_mut(&mut output), scratch);
+    routine.apply(&inputs.iter().map(view).collect::<Vec<_>>(), output.as_mut_slice(), scratch);
     output
 }
 
@@ -59,7 +55,7 @@ fn checked(routine: Routine, inputs: &[Dense], shape: (usize, usize)) -> Dense {
         let seen: Vec<_> = inputs.iter().zip(reads).map(|(input, read)| hide(input, read)).collect();
         let (seen, seen_output) = (seen.iter().map(view).collect::<Vec<_>>(), hide(&output, reads_output));
         let mut sums = direction.map(|_| 1.0);
-        routine.add_adjoint(which, &seen, view(&seen_output), view(&weights), view_mut(&mut sums), scratch);
+        routine.add_adjoint(which, &seen, view(&seen_output), view(&weights), sums.as_mut_slice(), scratch);
         let (found, expected) = (sums.add_scalar(-1.0).dot(&direction), (above - below) / 2e-6);
         assert!(
             (found - expected).abs() <= 1e-5 * (1.0 + expected.abs()),

@@ -1,7 +1,7 @@
 //! Roots by Newton's method, damped by Levenberg and Marquardt's where it makes no progress.
 
 use super::{Failure, Problem, Scratch, System, require, require_uninterrupted};
-use crate::shared::math::routines::{self, Matrix, MatrixMut, Routine, carve};
+use crate::shared::math::routines::{self, Matrix, Routine, carve};
 use crate::shared::math::simd;
 
 /// Goes on until rounding stops it, and only then compares the residual with the absolute tolerance.
@@ -71,5 +71,5 @@ pub fn solve(
 fn solve_linear(a: &[f64], b: &[f64], x: &mut [f64], scratch: &mut routines::Scratch) {
     let rows = a.len().isqrt();
     let (a, b) = (Matrix::new(a, rows, rows), Matrix::new(b, rows, b.len() / rows));
-    Routine::Solve.apply(&[a, b], MatrixMut { data: x, rows, columns: b.columns }, scratch);
+    Routine::Solve.apply(&[a, b], x, scratch);
 }

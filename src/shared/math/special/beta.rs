@@ -8,16 +8,11 @@ use super::LOG_SQRT_TWO_PI;
 use super::dual::{Dual, continued_fraction, part_of};
 use super::gamma::log_kernel;
 
-/// The probability that a beta variable of shapes `a` and `b` is below `x`.
-pub fn incomplete_beta(a: f64, b: f64, x: f64) -> f64 {
-    part_of(0.0, [a, b, x / (1.0 - x)], log_lower_tail).exp()
-}
-
 pub fn student_t_cdf(t: f64, degrees_of_freedom: f64) -> f64 {
     student_t_log_cdf(t, degrees_of_freedom).exp()
 }
 
-pub fn student_t_log_cdf(t: f64, degrees_of_freedom: f64) -> f64 {
+fn student_t_log_cdf(t: f64, degrees_of_freedom: f64) -> f64 {
     part_of(0.0, [t, degrees_of_freedom], student_log_cdf)
 }
 

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::LOG_SQRT_TWO_PI;
-use super::dual::{Dual, continued_fraction, part_of, sum_by_ratios};
+use super::dual::{Dual, continued_fraction, sum_by_ratios};
 
 /// The log of the gamma function's absolute value.
 pub fn lgamma(x: f64) -> f64 {
@@ -30,16 +30,6 @@ pub(super) fn tetragamma(x: f64) -> f64 {
         return tetragamma(1.0 - x) - 2.0 * cos * (PI / sin).powi(3);
     }
     -2.0 * xsf::zeta(3.0, x)
-}
-
-/// The probability that a gamma variable of shape `a` and rate 1 is below `x`.
-pub fn gamma_p(a: f64, x: f64) -> f64 {
-    part_of(0.0, [a, x], log_lower_tail).exp()
-}
-
-/// The complement of [`gamma_p`].
-pub fn gamma_q(a: f64, x: f64) -> f64 {
-    part_of(0.0, [a, x], log_upper_tail).exp()
 }
 
 pub(super) fn log_lower_tail([a, x]: [Dual; 2]) -> Dual {

@@ -10,9 +10,9 @@ mod normal;
 #[cfg(test)]
 mod tests;
 
-pub use beta::{incomplete_beta, student_t_cdf, student_t_log_cdf, student_t_quantile};
+pub use beta::{student_t_cdf, student_t_quantile};
 use dual::part_of;
-pub use gamma::{digamma, gamma_p, gamma_q, lgamma, trigamma};
+pub use gamma::{digamma, lgamma, trigamma};
 pub use normal::{LOG_SQRT_TWO_PI, normal_cdf, normal_log_cdf, normal_quantile};
 
 use super::simd;

@@ -30,6 +30,9 @@ fn quantiles_invert_distribution_functions() {
 
 #[test]
 fn incomplete_functions_match_their_closed_forms() {
+    let gamma_p = |a, x| part_of(0.0, [a, x], gamma::log_lower_tail).exp();
+    let gamma_q = |a, x| part_of(0.0, [a, x], gamma::log_upper_tail).exp();
+    let incomplete_beta = |a, b, x: f64| part_of(0.0, [a, b, x / (1.0 - x)], beta::log_lower_tail).exp();
     for x in [1e-6_f64, 0.3, 0.9] {
         assert!((gamma_p(1.0, x) / -(-x).exp_m1() - 1.0).abs() < 1e-14);
         assert!((gamma_q(2.0, 9.0 * x) / ((1.0 + 9.0 * x) * (-9.0 * x).exp()) - 1.0).abs() < 1e-14);
