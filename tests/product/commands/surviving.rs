@@ -111,8 +111,8 @@ fn a_failed_write_is_an_error_and_the_run_resumes() {
 #[test]
 fn ctrl_c_leaves_valid_files_and_a_second_writer_is_refused() {
     let project = Project::normal();
-    // Slow enough to take several stages.
-    project.write("m.vmc", NORMAL.replace("model {", "model { real x = mu; for (i in 1:100) x = sin(x); target += x;"));
+    // Slow enough to take many stages, and to be still running when each signal comes.
+    project.write("m.vmc", NORMAL.replace("model {", "model { real x = mu; for (i in 1:800) x = sin(x); target += x;"));
     let line = "m.vmc --data d.json --seed 1 --sampler nuts --chains 1 --draws 40000";
     let mut child = start(&project, &format!("{line} --output stopped"));
     wait_for(&project, "stopped/chain_1.csv", &mut child);
