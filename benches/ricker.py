@@ -102,7 +102,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--vinemc", default="target/release/vinemc")
     parser.add_argument("--particles", type=int, default=1000, help="in all")
-    parser.add_argument("--tolerance", type=float, default=0.5)
+    parser.add_argument("--tolerance", type=float, default=0.6)
     parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

@@ -80,7 +80,8 @@ impl Lowering<'_> {
         match self.goal {
             Goal::Density(Part::Surrogate) if has_surrogate && kind != Intractable::Simulator => {
                 let value = self.apply(term.function, term.operands)?.value();
-                Ok(self.b.target(value))
+                self.b.target(value);
+                Ok(())
             }
             Goal::Task(row) if kind == Intractable::Estimate => {
                 let is_random = row.task == Task::Simulate;
@@ -151,7 +152,8 @@ impl Lowering<'_> {
         })?;
         operands[0] = self.copied(&variate)?;
         let value = self.apply(function, operands)?.value();
-        Ok(self.b.target(value))
+        self.b.target(value);
+        Ok(())
     }
 
     fn extend_row(&mut self, row: Row, numbers: Term) -> Result<()> {
