@@ -361,6 +361,16 @@ fn smc_recovers_the_evidence() {
 }
 
 #[test]
+fn smc_does_not_trust_an_improper_posterior() {
+    let flat_in_one_direction = Written::new(2, |x, gradient| {
+        gradient.copy_from_slice(&[-x[0], 0.0]);
+        -0.5 * x[0] * x[0]
+    });
+    let problems = sample(&flat_in_one_direction, asking("smc", 1)).report.problems;
+    assert!(problems.iter().any(|problem| problem.finding.contains("drifting")), "{problems:?}");
+}
+
+#[test]
 fn blocks_get_their_own_vines() {
     let [mut correlated, ..] = cases();
     correlated.density.facts.blocks = vec![ParameterBlock { name: "ends".into(), coordinates: vec![0, 4] }];

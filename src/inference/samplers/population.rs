@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::kernels::Surface;
 use super::metropolis::{Hastings, Ratio};
 use super::student_mixture::{Scratch, StudentMixture};
+use crate::inference::diagnostics::Problem;
 use crate::inference::gaussian::Gaussian;
 use crate::shared::density::{Fault, Rng};
+use crate::shared::math::simd::dot;
 
 /// How a candidate is made from a member and a pool of other points.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -251,4 +253,38 @@ pub fn memory(pairs: &[[&Population; 2]]) -> f64 {
         if column == dimension && spread < 1e-6 * count { 0.0 } else { (1.0 - jumps / spread).min(1.0) }
     };
     (0..=dimension).map(correlation).fold(0.0, f64::max)
+}
+
+/// The largest change of the log density's or any coordinate's mean or spread, from the first snapshots to the last,
+/// in standard errors.
+pub fn drift(snapshots: &[Vec<Population>]) -> f64 {
+    let (length, dimension) = (snapshots[0].len(), snapshots[0][0].dimension());
+    let span = (length / 4).max(1);
+    let column = |first: usize, column: usize| -> Vec<f64> {
+        let populations = snapshots.iter().flat_map(|own| &own[first..first + span]);
+        let read = |population: &Population, member| {
+            *population.point(member).get(column).unwrap_or(&population.log_densities[member])
+        };
+        populations.flat_map(|population| (0..population.size()).map(move |member| read(population, member))).collect()
+    };
+    let score = |changes: Vec<f64>| changes.iter().sum::<f64>().abs() / dot(&changes, &changes).sqrt();
+    let drift = |index| {
+        let (early, late) = (column(0, index), column(length - span, index));
+        let centre = late.iter().sum::<f64>() / late.len() as f64;
+        let changes = |measure: fn(f64) -> f64| {
+            early.iter().zip(&late).map(|(a, b)| measure(a - centre) - measure(b - centre)).collect()
+        };
+        score(changes(|offset| offset)).max(score(changes(f64::abs)))
+    };
+    (0..=dimension).map(drift).fold(0.0, f64::max)
+}
+
+/// What is wrong, if populations that should have settled show this much `drift`.
+pub fn drift_problem(drift: f64) -> Option<Problem> {
+    (drift > 6.0).then(|| Problem {
+        finding: format!("the population was still drifting, by {drift:.0} standard errors"),
+        parameters: Vec::new(),
+        cause: "The posterior is improper, or the population had too little time to settle.".into(),
+        advice: "Check that every parameter has a proper prior, and raise --warmup or `moves` if you set them.".into(),
+    })
 }

@@ -11,23 +11,21 @@ use serde::{Deserialize, Serialize};
 use self::swarm::{Moves, Style, Swarm};
 use super::Builder;
 use super::chains::read_thin;
-use super::population::{Population, memory};
+use super::population::{Population, drift, drift_problem, memory};
 use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
 use super::settings::Settings;
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
-use crate::shared::math::simd::dot;
 
 /// Snapshots in a block. The correlation between one block and the next is hidden, and is one part in this many.
 const SNAPSHOTS: usize = 8;
 /// The correlation between a walker's snapshots that the spacing aims at, and the most that is allowed.
 const MEMORY_GOAL: f64 = 0.2;
 const MOST_MEMORY: f64 = 0.45;
-/// The drift, in standard errors, below which warm-up may end, and the most that is allowed afterwards.
+/// The drift, in standard errors, below which warm-up may end.
 const SETTLED_DRIFT: f64 = 3.5;
-const MOST_DRIFT: f64 = 6.0;
 /// Generations, however cheap they are.
 const MOST_WARMUP: usize = 50_000;
 const MOST_THIN: f64 = 10_000.0;
@@ -36,6 +34,8 @@ const BUDGET: f64 = 1e10;
 /// Past this many dimensions the default is a few walkers with an archive.
 const CROWD_DIMENSIONS: usize = 100;
 const MOST_DIMENSIONS: usize = 1000;
+/// Walkers times dimensions.
+const MOST_NUMBERS: usize = 1_000_000;
 
 pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
     let style = settings.choice("move", &Style::NAMES)?;
@@ -52,6 +52,8 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
             format!(
                 "ensemble serves at most {MOST_DIMENSIONS} dimensions, but the model has {dimension}; use am or nuts"
             )
+        } else if walkers * dimension > MOST_NUMBERS {
+            format!("ensemble: use at most {} walkers in {dimension} dimensions, or move=dez", MOST_NUMBERS / dimension)
         } else if !has_archive && walkers < 2 * dimension + 2 {
             let needed = 2 * dimension + 2;
             format!(
@@ -163,10 +165,14 @@ impl Ensemble {
         ));
     }
 
+    /// Snapshots that the user has put closer together need a longer block to show how alike they are.
+    fn block_length(&self) -> usize {
+        let affordable = MOST_NUMBERS / self.swarms[0].walkers.points.len();
+        SNAPSHOTS * if self.fixed_thin.is_some() { affordable.min(32) } else { 1 }
+    }
+
     fn next_block(&mut self, target: &Target) -> Result<(), Fault> {
-        // Snapshots that the user has put closer together need a longer block to show how alike they are.
-        let length = if self.fixed_thin.is_some() { 32 * SNAPSHOTS } else { SNAPSHOTS };
-        self.advance(target, self.thin * length.max(256 / self.size()))?;
+        self.advance(target, self.thin * self.block_length().max(256 / self.size()))?;
         let (snapshots, memory) = self.collect();
         self.memories.push(memory);
         self.drift = self.drift.max(drift(&snapshots));
@@ -190,30 +196,6 @@ impl Ensemble {
         (self.thin, self.used, self.drift) = (thin, self.block[0].len(), 0.0);
         self.memories.clear();
     }
-}
-
-/// The largest change of the log density's or any coordinate's mean or spread, from the first snapshots to the last,
-/// in standard errors.
-fn drift(snapshots: &[Vec<Population>]) -> f64 {
-    let (length, dimension) = (snapshots[0].len(), snapshots[0][0].dimension());
-    let span = (length / 4).max(1);
-    let column = |first: usize, column: usize| -> Vec<f64> {
-        let populations = snapshots.iter().flat_map(|own| &own[first..first + span]);
-        let read = |population: &Population, member| {
-            *population.point(member).get(column).unwrap_or(&population.log_densities[member])
-        };
-        populations.flat_map(|population| (0..population.size()).map(move |member| read(population, member))).collect()
-    };
-    let score = |changes: Vec<f64>| changes.iter().sum::<f64>().abs() / dot(&changes, &changes).sqrt();
-    let drift = |index| {
-        let (early, late) = (column(0, index), column(length - span, index));
-        let centre = late.iter().sum::<f64>() / late.len() as f64;
-        let changes = |measure: fn(f64) -> f64| {
-            early.iter().zip(&late).map(|(a, b)| measure(a - centre) - measure(b - centre)).collect()
-        };
-        score(changes(|offset| offset)).max(score(changes(f64::abs)))
-    };
-    (0..=dimension).map(drift).fold(0.0, f64::max)
 }
 
 impl Sampler for Ensemble {
@@ -266,17 +248,12 @@ impl Sampler for Ensemble {
 
     /// Walkers that hardly move, or all drift alike, look like many short chains that agree. R-hat would pass them.
     fn review(&mut self, target: &Target, _: &[Summary]) -> Review {
-        if self.drift > MOST_DRIFT {
-            return Review::Fail(Problem {
-                finding: format!("the walkers were still drifting, by {:.0} standard errors", self.drift),
-                parameters: Vec::new(),
-                cause: "Warm-up ended before they had settled, or the posterior is improper.".into(),
-                advice: "Use a longer --warmup, and check that every parameter has a proper prior.".into(),
-            });
+        if let Some(problem) = drift_problem(self.drift) {
+            return Review::Fail(problem);
         }
         let memory = self.memory();
         let finding = format!("the walkers' kept states have a correlation of {memory:.2}");
-        if memory <= MOST_MEMORY.powf(if self.fixed_thin.is_some() { 1.0 / 32.0 } else { 1.0 }) {
+        if memory <= MOST_MEMORY.powf(SNAPSHOTS as f64 / self.block_length() as f64) {
             return Review::Pass;
         }
         let thin = self.spacing_for(memory, target);

@@ -12,7 +12,7 @@ use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
 use crate::inference::samplers::kernels::{StepSize, Surface};
 use crate::inference::samplers::particles::{effective_size, log_sum_exp, resample};
-use crate::inference::samplers::population::{Move, Population, memory};
+use crate::inference::samplers::population::{Move, Population, drift, drift_problem, memory};
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::samplers::single::check_dense;
@@ -24,8 +24,13 @@ use crate::shared::density::{Fault, Rng};
 const THIN: usize = 2;
 /// Particles are moved until their correlation with where they were is below this.
 const MEMORY_GOAL: f64 = 0.2;
+/// A tail is heavy if a particle lies this many mean distances from the mean, and then gets this many more moves.
+const HEAVY_TAIL: f64 = 8.0;
+const TAIL_ROUNDS: usize = 200;
 const MOST_STAGES: usize = 2000;
 const MOST_PARTICLES: usize = 1_000_000;
+/// Particles times dimensions.
+const MOST_NUMBERS: usize = 20_000_000;
 /// Populations that disagree on the log evidence by more than this deviation cannot all have found the posterior.
 const MOST_SCATTER: f64 = 1.5;
 
@@ -36,6 +41,10 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
     let is_fitted = read_reference(settings)?;
     Ok(Box::new(move |target, options, _| {
         check_dense(target, "smc")?;
+        let most = MOST_NUMBERS / target.dimension();
+        if particles > most {
+            return Err(Fault::Model(format!("smc: use at most {most} particles for a model of this size")));
+        }
         let reference = Reference::new(is_fitted, &Start::find(target, options)?, target, options)?;
         let lineage = |chain| Lineage { rng: options.rng("smc", chain), journey: None, used: 0, finished: Vec::new() };
         let plan = Plan { reference, particles, ess, moves };
@@ -68,6 +77,7 @@ struct Record {
     log_evidence: f64,
     /// What the variance of the log evidence would be if the moves mixed perfectly.
     least_variance: f64,
+    drift: f64,
     stages: usize,
     sweeps: usize,
 }
@@ -102,7 +112,33 @@ impl Journey {
         surface.beta = self.beta;
         self.particles.log_densities = ends.iter().map(|ends| ends.at(self.beta)).collect();
         self.particles.keep(&resample(&log_weights, size, rng).collect::<Vec<_>>());
-        self.mix(plan.moves, &mut surface, rng)
+        self.mix(plan.moves, &mut surface, rng)?;
+        if self.beta == 1.0 {
+            self.fill_tails(&mut surface, rng)?;
+            // The path reaches its end even if the posterior is improper, but the particles then go on spreading.
+            let arrived = self.particles.snapshot();
+            self.mix(plan.moves, &mut surface, rng)?;
+            self.record.drift = drift(&[vec![arrived, self.particles.snapshot()]]);
+        }
+        Ok(())
+    }
+
+    /// Weights cannot carry particles past the reference's tails, and correlations do not show what is missing there.
+    /// Stretch moves get there, as their size grows with the distance.
+    fn fill_tails(&mut self, surface: &mut impl Surface, rng: &mut Rng) -> Result<(), Fault> {
+        let (size, dimension) = (self.particles.size() as f64, self.particles.dimension());
+        let is_heavy = |index: usize| {
+            let values = || self.particles.points[index..].iter().step_by(dimension);
+            let mean = values().sum::<f64>() / size;
+            let distances = || values().map(|value| (value - mean).abs());
+            distances().fold(0.0, f64::max) > HEAVY_TAIL * distances().sum::<f64>() / size
+        };
+        for _ in 0..if (0..dimension).any(is_heavy) { TAIL_ROUNDS } else { 0 } {
+            self.particles.sweep(Move::Stretch(3.0), None, surface, rng)?;
+            self.particles.sweep(Move::Differential(self.factor.value), None, surface, rng)?;
+            self.record.sweeps += 2;
+        }
+        Ok(())
     }
 
     /// Moves in ever longer bursts, until the particles have forgotten where they were or no longer forget more.
@@ -245,6 +281,9 @@ impl Sampler for Smc {
     }
 
     fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
+        if let Some(problem) = drift_problem(self.mean_of(|record| record.drift)) {
+            return Review::Fail(problem);
+        }
         let scatter = self.evidence().scatter;
         if scatter <= MOST_SCATTER {
             return Review::Pass;
