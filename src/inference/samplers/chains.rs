@@ -27,6 +27,14 @@ pub fn read_thin(settings: &mut Settings) -> Result<Option<usize>, String> {
     settings.number("thin", 1..=1_000_000)
 }
 
+/// The thinning that is worth having while it is cheap.
+pub fn ample_thin(facts: &Facts, steps_per_effective_draw: f64, step_cost: f64) -> f64 {
+    // A density with jumps tends to have small far-off plateaus, which a chain reaches only in many more steps.
+    let is_rugged = facts.nonsmooth || facts.jump.is_some();
+    let (times, budget) = if is_rugged { (30.0, THINNING_BUDGET / 200.0) } else { (1.0, THINNING_BUDGET / 1000.0) };
+    (times * steps_per_effective_draw).min(budget / (1000.0 * step_cost))
+}
+
 /// One chain: its state, its tuning and how it moves.
 pub trait Kernel: Send + Sized {
     /// Moves once and returns the acceptance probability. It may tune itself only while `adapting`.
@@ -152,10 +160,7 @@ impl<K: Kernel> Chains<K> {
         // One autocorrelation time makes the kept draws nearly independent. A slow chain settles for less.
         let steps_per_effective_draw = self.thin as f64 * (recorded / ess).min(8.0);
         let affordable = |budget: f64| budget / (1000.0 * step_cost);
-        // A density with jumps tends to have small far-off plateaus, which a chain reaches only in many more steps.
-        let is_rugged = target.facts().nonsmooth || target.facts().jump.is_some();
-        let (times, budget) = if is_rugged { (30.0, THINNING_BUDGET / 200.0) } else { (1.0, THINNING_BUDGET / 1000.0) };
-        let ample = (times * steps_per_effective_draw).min(affordable(budget));
+        let ample = ample_thin(target.facts(), steps_per_effective_draw, step_cost);
         let thin = ample.max(steps_per_effective_draw / 4.0).min(affordable(THINNING_BUDGET));
         self.thin = self.fixed_thin.unwrap_or((thin.round() as usize).max(1));
         story.push(format!("Warmed up for {} steps a chain, then kept one step in {}.", self.warmup_steps, self.thin));

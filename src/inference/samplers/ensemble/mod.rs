@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use self::swarm::{Moves, Style, Swarm};
 use super::Builder;
-use super::chains::read_thin;
+use super::chains::{ample_thin, read_thin};
 use super::population::{Population, drift, drift_problem, memory};
 use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
 use super::settings::Settings;
@@ -152,13 +152,14 @@ impl Ensemble {
         self.thin =
             if is_settled { thin } else { thin.max(self.thin + self.thin.div_ceil(2)).min(Self::most_thin(target)) };
         if is_last && self.requested_warmup.is_none() {
-            self.end_warmup(story);
+            self.end_warmup(target, story);
         }
     }
 
-    fn end_warmup(&mut self, story: &mut Story) {
+    fn end_warmup(&mut self, target: &Target, story: &mut Story) {
         self.swarms.iter_mut().for_each(|swarm| drop(swarm.take_snapshots()));
-        (self.is_warm, self.thin) = (true, self.fixed_thin.unwrap_or(self.thin));
+        let ample = ample_thin(target.facts(), self.thin as f64, Self::move_cost(target)) as usize;
+        (self.is_warm, self.thin) = (true, self.fixed_thin.unwrap_or(self.thin.max(ample)));
         let (walkers, warmup, thin) = (self.size(), self.warmup, self.thin);
         story.push(format!(
             "Warmed up {walkers} walkers a chain for {warmup} generations, then kept one generation in {thin}."
@@ -217,7 +218,7 @@ impl Sampler for Ensemble {
             self.end_round(target, story);
         }
         if generations == allowed {
-            self.end_warmup(story);
+            self.end_warmup(target, story);
         }
         Ok(self.is_warm)
     }
