@@ -223,3 +223,16 @@ fn the_gate_stops_a_proposal_whose_tails_are_too_light() {
         .collect();
     assert!(stories.iter().any(|story| story.contains("refitted") || story.contains("Fell back")), "{stories:#?}");
 }
+
+#[test]
+fn a_minor_peak_does_not_hide_mass_that_has_no_smooth_peak() {
+    // The mass lies against a cliff at zero, and a normal peak at -4 has about a millionth of it.
+    let density = Written::new(1, |x, gradient| {
+        let (centre, log_mass) = if x[0] < 0.0 { (-4.0, -14.0) } else { (0.0, 0.0) };
+        gradient[0] = centre - x[0] - f64::from(x[0] >= 0.0);
+        log_mass - 0.5 * (x[0] - centre).powi(2) - x[0].max(0.0)
+    });
+    let outcome = sample(&density, Options::new(1));
+    let chains_at_cliff = outcome.chains.concat().iter().filter(|&&x| x >= 0.0).count() / outcome.report.draws;
+    assert!(!outcome.report.problems.is_empty() || chains_at_cliff >= 3, "{:#?}", outcome.report.story);
+}

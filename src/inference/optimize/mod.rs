@@ -32,7 +32,7 @@ pub struct Start {
     pub may_hide_modes: bool,
     /// The density also rises above the modes somewhere else, as in the neck of a funnel.
     pub is_irregular: bool,
-    /// Without modes: a point on the way up from each of several starts.
+    /// Points on the way up: one for each chain if there are no modes, and one if the density is irregular.
     footholds: Vec<Foothold>,
 }
 
@@ -49,9 +49,15 @@ impl Start {
             if Self::seeks_modes(target) { Landscape::survey(target, options)? } else { Landscape::default() };
         let may_hide_modes = landscape.may_hide_modes();
         let modes: Vec<Mode> = landscape.modes.into_iter().map(|(mode, _)| mode).collect();
-        let is_irregular = landscape.stray.is_some_and(|stray| modes.iter().all(|mode| mode.log_density < stray));
-        let count = if modes.is_empty() { options.chains } else { 0 };
-        let foothold = |index| Foothold::reach(&mut target.probe(), options, index);
+        let stray = landscape.stray.filter(|stray| modes.iter().all(|mode| mode.log_density < stray.0));
+        let is_irregular = stray.is_some();
+        let count = if modes.is_empty() { options.chains } else { usize::from(is_irregular) };
+        let foothold = |index| {
+            // Whatever lies above the modes may hold the mass, so some chain has to set out towards it.
+            let towards_stray = stray.as_ref().map(|stray| &stray.1).filter(|_| index == 0);
+            let mut rng = options.rng("foothold", index);
+            Foothold::reach(&mut target.probe(), given_point(options, index).or(towards_stray), &mut rng)
+        };
         let footholds = (0..count).into_par_iter().map(foothold).collect::<Result<_, _>>()?;
         Ok(Self { modes, may_hide_modes, is_irregular, footholds })
     }
@@ -108,7 +114,7 @@ impl Start {
             }
             let mut offset = vec![0.0; target.dimension()];
             fill_normal(&mut rng, &mut offset);
-            let (centre, log_density) = if self.modes.is_empty() {
+            let (centre, log_density) = if self.modes.is_empty() || (self.is_irregular && index % 4 == 3) {
                 let foothold = &self.footholds[index % self.footholds.len()];
                 offset.iter_mut().zip(&foothold.deviations).for_each(|(offset, deviation)| *offset *= deviation);
                 (&foothold.point, foothold.log_density)
@@ -137,8 +143,8 @@ impl Start {
 
 impl Foothold {
     /// Climbs only while the gains are large: the top of a hierarchical model is far from its mass.
-    fn reach(probe: &mut Probe, options: &Options, index: usize) -> Result<Self, Fault> {
-        let start = usable_start(probe, given_point(options, index), &mut options.rng("foothold", index))?;
+    fn reach(probe: &mut Probe, given: Option<&Vec<f64>>, rng: &mut Rng) -> Result<Self, Fault> {
+        let start = usable_start(probe, given, rng)?;
         let dimension = start.point.len() as f64;
         let mut climber = Climber::new(start);
         let mut objective = |point: &[f64], gradient: &mut [f64]| probe.gradient(point, gradient);

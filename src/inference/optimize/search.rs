@@ -25,8 +25,8 @@ const NEGLIGIBLE_SHARE: f64 = 1e-4;
 pub struct Landscape {
     /// Heaviest first, each with the number of climbs that ended there.
     pub modes: Vec<(Mode, usize)>,
-    /// The highest log density that a climb reached without finding a smooth peak.
-    pub stray: Option<f64>,
+    /// The highest log density that a climb reached without finding a smooth peak, and where that climb started.
+    pub stray: Option<(f64, Vec<f64>)>,
     strays: usize,
     work: f64,
 }
@@ -35,8 +35,12 @@ pub struct Landscape {
 enum End {
     Rejected,
     Known(usize),
-    /// With whether it reached a top, rather than its limit of work.
-    New(Climber, bool),
+    New {
+        climber: Climber,
+        start: Vec<f64>,
+        /// It did not stop for lack of work.
+        is_at_top: bool,
+    },
 }
 
 impl Landscape {
@@ -49,7 +53,7 @@ impl Landscape {
             let climb = |index| landscape.climb(&mut target.probe(), options, index);
             let mut ends: Vec<_> = (starts..next).into_par_iter().map(climb).collect::<Result<_, _>>()?;
             let height =
-                |end: &End| if let End::New(climber, _) = end { climber.position.value } else { f64::INFINITY };
+                |end: &End| if let End::New { climber, .. } = end { climber.position.value } else { f64::INFINITY };
             ends.sort_by(|a, b| height(&b.0).total_cmp(&height(&a.0)));
             let mut probe = target.probe();
             for (end, gradients) in ends {
@@ -87,9 +91,9 @@ impl Landscape {
     fn climb(&self, probe: &mut Probe, options: &Options, index: usize) -> Result<(End, usize), Fault> {
         // The first starts are the tame ones, and a mode that is slow to evaluate must still be found from them.
         probe.is_hurried = index >= options.initial.len().max(2);
-        let Some(mut start) = self.start(probe, options, index)? else { return Ok((End::Rejected, 1)) };
+        let Some(start) = self.start(probe, options, index)? else { return Ok((End::Rejected, 1)) };
         let dimension = start.point.len();
-        let mut climber = Climber::new(start.clone());
+        let (mut scratch, start, mut climber) = (start.point.clone(), start.point.clone(), Climber::new(start));
         if let Some((mode, _)) = self.modes.first() {
             climber.variances = mode.laplace.deviations().iter().map(|deviation| deviation * deviation).collect();
         }
@@ -101,14 +105,14 @@ impl Landscape {
                 probe.gradient(point, gradient)
             };
             let goes_on = climber.advance(&mut objective)?;
-            if let Some(known) = self.holder(&climber.position, &mut start.point) {
+            if let Some(known) = self.holder(&climber.position, &mut scratch) {
                 return Ok((End::Known(known), gradients));
             }
             if !goes_on {
-                return Ok((End::New(climber, true), gradients));
+                return Ok((End::New { climber, start, is_at_top: true }, gradients));
             }
         }
-        Ok((End::New(climber, false), gradients))
+        Ok((End::New { climber, start, is_at_top: false }, gradients))
     }
 
     fn start(&self, probe: &mut Probe, options: &Options, index: usize) -> Result<Option<Position>, Fault> {
@@ -130,18 +134,18 @@ impl Landscape {
     }
 
     fn record(&mut self, end: End, probe: &mut Probe) -> Result<(), Fault> {
-        let Climber { mut position, variances, .. } = match end {
+        let (Climber { mut position, variances, .. }, start) = match end {
             End::Rejected => return Ok(()),
             End::Known(known) => {
                 self.modes[known].1 += 1;
                 return Ok(());
             }
             // After one climb that led nowhere, more of its kind are not worth finishing.
-            End::New(_, false) if self.strays > 0 => {
-                self.strays += 1;
+            End::New { climber, start, is_at_top: false } if self.strays > 0 => {
+                self.record_stray(climber.position.value, start);
                 return Ok(());
             }
-            End::New(climber, _) => climber,
+            End::New { climber, start, .. } => (climber, start),
         };
         let mut scratch = position.point.clone();
         if let Some(known) = self.holder(&position, &mut scratch) {
@@ -160,12 +164,16 @@ impl Landscape {
         match (laplace::fit(&mut position, &variances, &mut objective)?, self.holder(&position, &mut scratch)) {
             (_, Some(known)) => self.modes[known].1 += 1,
             (Some(mode), None) => self.modes.push((mode, 1)),
-            (None, None) => {
-                self.stray = Some(self.stray.map_or(position.value, |stray| stray.max(position.value)));
-                self.strays += 1;
-            }
+            (None, None) => self.record_stray(position.value, start),
         }
         Ok(())
+    }
+
+    fn record_stray(&mut self, log_density: f64, start: Vec<f64>) {
+        self.strays += 1;
+        if self.stray.as_ref().is_none_or(|stray| stray.0 < log_density) {
+            self.stray = Some((log_density, start));
+        }
     }
 }
 

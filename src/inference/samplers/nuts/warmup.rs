@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::estimate::Sample;
 use super::memory::Jumps;
-use super::shortcut;
+use super::metric::Metric;
 use super::trajectory::{Limits, Walker};
-use super::warp_fit;
-use super::{Chain, Nuts};
+use super::{Chain, NUTS_PERIOD, Nuts, shortcut, warp_fit};
 use crate::inference::samplers::sampler::{STAGE_COST, Story, autocorrelation_time, best_thinning};
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
@@ -37,7 +36,7 @@ pub struct Trace {
     pub points: Vec<f64>,
     gradients: Vec<f64>,
     log_densities: Vec<f64>,
-    leapfrogs: u64,
+    evaluations: u64,
     /// The duration of the longest trajectory.
     pub longest: f64,
     /// The sum of the log step sizes, each weighted by its transition's number.
@@ -101,9 +100,9 @@ impl Warmup {
 
     fn end_window(&mut self, nuts: &mut Nuts, target: &Target, story: &mut Story) -> Result<(), Fault> {
         let gradients_before = nuts.gradients;
-        let leapfrogs = self.current.iter().map(|trace| trace.leapfrogs).sum::<u64>() as f64;
-        nuts.gradients = leapfrogs / (self.length * self.current.len()) as f64;
-        self.spent += nuts.transition_cost(target, leapfrogs);
+        let evaluations = self.current.iter().map(|trace| trace.evaluations).sum::<u64>() as f64;
+        nuts.gradients = evaluations / (self.length * self.current.len()) as f64;
+        self.spent += nuts.transition_cost(target, evaluations);
         if self.windows >= EARLY_WINDOWS {
             self.rescue_trapped_chains(nuts, story);
             self.pool_step_sizes(nuts);
@@ -114,7 +113,7 @@ impl Warmup {
             return self.finish(nuts, &means, memory, target);
         }
         let was_warped = nuts.metric.warp.is_some();
-        let draws = self.learn_metric(nuts, target, leapfrogs);
+        let draws = self.learn_metric(nuts, target, evaluations);
         let is_drifting = self.windows >= EARLY_WINDOWS && self.is_drifting();
         // Long trajectories mean that a better metric would repay a longer search.
         let is_settled = nuts.warmup_transitions as f64 >= (LEAST_TRANSITIONS as f64).max(6.0 * nuts.gradients)
@@ -148,7 +147,8 @@ impl Warmup {
         }
         memory = match nuts.shortcut {
             Some(shortcut) => {
-                gradients = shortcut.gradients + nuts.gradients / super::NUTS_PERIOD as f64;
+                gradients = shortcut.gradients + nuts.gradients / NUTS_PERIOD as f64;
+                // The best of several noisy trials flatters itself.
                 (0.15 + 0.85 * shortcut.memory).max(memory).max(LEAST_MEMORY)
             }
             None => memory.max(one_step),
@@ -165,7 +165,7 @@ impl Warmup {
     }
 
     /// Returns the number of draws that it used.
-    fn learn_metric(&self, nuts: &mut Nuts, target: &Target, leapfrogs: f64) -> usize {
+    fn learn_metric(&self, nuts: &mut Nuts, target: &Target, evaluations: f64) -> usize {
         let draws = self.recent().map(|trace| trace.log_densities.len()).sum();
         // A Laplace fit knows every direction, which few draws cannot.
         if nuts.has_laplace_metric && draws < 3 * target.dimension() {
@@ -186,11 +186,11 @@ impl Warmup {
 
         let knew_all = std::mem::take(&mut nuts.has_laplace_metric);
         let metric = if self.windows + 1 < EARLY_WINDOWS && !knew_all {
-            super::Metric::diagonal(sample.scales.clone())
+            Metric::diagonal(sample.scales.clone())
         } else {
-            sample.metric(step_cost, 0.3 * leapfrogs * step_cost, &mut nuts.chains[0].rng)
+            sample.metric(step_cost, 0.3 * evaluations * step_cost, &mut nuts.chains[0].rng)
         };
-        nuts.metric = super::Metric { warp, ..metric };
+        nuts.metric = Metric { warp, ..metric };
         for (chain, trace) in nuts.chains.iter_mut().zip(&self.current) {
             chain.point = nuts.metric.warped(&trace.points[trace.points.len() - chain.point.len()..]);
         }
@@ -206,17 +206,17 @@ impl Warmup {
 
     /// Moves each chain that sits in a region of no mass to where the best one is.
     fn rescue_trapped_chains(&mut self, nuts: &mut Nuts, story: &mut Story) {
-        let heights: Vec<f64> = self.current.iter().map(|trace| mean(&trace.log_densities)).collect();
-        let best = (0..heights.len()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
-        let margin = 15.0 + 0.25 * nuts.scales.len() as f64;
-        for chain in (0..heights.len()).filter(|&chain| heights[chain] < heights[best] - margin) {
-            let log_mass = |chain: usize| {
-                let Trace { points, gradients, .. } = self.current[chain].clone();
-                let scales = Sample::new(points, gradients, &nuts.scales).scales;
-                heights[chain] + scales.iter().map(|scale| scale.ln()).sum::<f64>()
-            };
-            let deficit = log_mass(best) - log_mass(chain);
-            if deficit > margin {
+        // A chain that has not moved gives no scale, and is in a spike if anything.
+        let tiny: Vec<f64> = nuts.scales.iter().map(|scale| 1e-6 * scale).collect();
+        let log_mass = |trace: &Trace| {
+            let scales = Sample::new(trace.points.clone(), trace.gradients.clone(), &tiny).scales;
+            mean(&trace.log_densities) + scales.iter().map(|scale| scale.ln()).sum::<f64>()
+        };
+        let log_masses: Vec<f64> = self.current.par_iter().map(log_mass).collect();
+        let best = (0..log_masses.len()).max_by(|&a, &b| log_masses[a].total_cmp(&log_masses[b])).unwrap_or(0);
+        for (chain, log_mass) in log_masses.iter().enumerate() {
+            let deficit = log_masses[best] - log_mass;
+            if deficit > 15.0 + 0.25 * tiny.len() as f64 {
                 nuts.chains[chain].point = nuts.chains[best].point.clone();
                 (self.current[chain], self.previous[chain]) = (self.current[best].clone(), self.previous[best].clone());
                 story.push(format!(
@@ -281,7 +281,7 @@ struct Plan {
 }
 
 impl Plan {
-    fn run(&self, chain: &mut Chain, trace: &mut Trace, metric: &super::Metric, target: &Target) -> Result<(), Fault> {
+    fn run(&self, chain: &mut Chain, trace: &mut Trace, metric: &Metric, target: &Target) -> Result<(), Fault> {
         let (mut probe, limits) = (target.probe(), Limits { step_size: chain.step_size, ..self.limits });
         let mut walker = Walker::new(metric, &chain.point, limits, &mut probe, &mut chain.rng)?;
         if self.is_early && trace.log_densities.is_empty() {
@@ -293,7 +293,7 @@ impl Plan {
             trace.points.extend_from_slice(walker.written().0);
             trace.gradients.resize(trace.points.len(), 0.0);
             trace.log_densities.push(walker.written_gradient(&mut trace.gradients[filled..])?);
-            trace.leapfrogs += u64::from(transition.gradients);
+            trace.evaluations += u64::from(transition.gradients);
             trace.longest = trace.longest.max(walker.limits.step_size * f64::from(1 << transition.depth));
             // Robbins-Monro, on a scale that makes the gain the same for any target.
             let number = trace.log_densities.len() as f64;
