@@ -63,7 +63,9 @@ fn share(new: &mut Builder, op: Op, result: Value, which: usize, adjoint: Value)
     Some(match (op, which) {
         (Op::Binary(Binary::Add, ..), _) | (Op::Binary(Binary::Subtract, ..) | Op::Derive { .. }, 0) => adjoint,
         (Op::Unary(Unary::Negate, _) | Op::Binary(Binary::Subtract, ..), _) => new.unary(Unary::Negate, adjoint),
-        (Op::Binary(Binary::Multiply | Binary::StrongMultiply, a, b), _) => times(new, adjoint, [b, a][which]),
+        (Op::Binary(Binary::Multiply | Binary::Times | Binary::StrongMultiply, a, b), _) => {
+            times(new, adjoint, [b, a][which])
+        }
         (Op::Binary(Binary::Divide, _, divisor), 0) => over(new, divisor),
         (Op::Binary(Binary::Divide, _, divisor), _) => {
             let scaled = over(new, divisor);

@@ -88,7 +88,7 @@ fn search(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
                 part(pool, b, Binary::Multiply, if op == Binary::Add { one } else { minus_one });
                 part(pool, a, Binary::Multiply, one);
             }
-            Op::Binary(Binary::Multiply | Binary::StrongMultiply, a, b) => {
+            Op::Binary(Binary::Multiply | Binary::Times | Binary::StrongMultiply, a, b) => {
                 part(pool, b, Binary::Multiply, a);
                 part(pool, a, Binary::Multiply, b);
             }

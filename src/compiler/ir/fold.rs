@@ -127,17 +127,18 @@ impl Builder {
             return Some(self.emit(Op::Constant(op.result_type(ty), op.apply(ty, x.bits(), y.bits()))));
         }
         // One order of operands lets equal operations be shared, with any constant on the right.
-        let commutes = matches!(op, Add | Multiply | StrongMultiply | Equal | NotEqual | And | Or);
+        let commutes = matches!(op, Add | Multiply | Times | StrongMultiply | Equal | NotEqual | And | Or);
         if commutes && (left.is_some() || right.is_none() && a > b) {
             return Some(self.binary(op, b, a));
         }
         let is_number = !self.range(a).may_be_nan;
         match (op, right.map(Number::to_real)) {
-            (Add | Subtract | Or, Some(0.0)) | (Multiply | StrongMultiply | Divide | And, Some(1.0)) => Some(a),
-            (StrongMultiply, Some(0.0)) => Some(b),
+            (Add | Subtract | Or, Some(0.0)) | (Multiply | Times | StrongMultiply | Divide | And, Some(1.0)) => Some(a),
+            (Times | StrongMultiply, Some(0.0)) => Some(b),
             (Multiply, Some(0.0)) if ty == Type::Int || self.range(a).is_finite() => Some(b),
-            (Multiply | StrongMultiply, Some(-1.0)) => Some(self.unary(Unary::Negate, a)),
-            (StrongMultiply, Some(x)) if x.is_finite() => Some(self.multiply(a, b)),
+            (Multiply | Times | StrongMultiply, Some(-1.0)) => Some(self.unary(Unary::Negate, a)),
+            (Times | StrongMultiply, Some(x)) if x.is_finite() => Some(self.multiply(a, b)),
+            (Times, _) if self.range(a).is_finite() && self.range(b).is_finite() => Some(self.multiply(a, b)),
             (Subtract, _) if self.is_zero(a) => Some(self.unary(Unary::Negate, b)),
             (And | Or | Min | Max, _) if a == b => Some(a),
             (Equal | LessEqual, _) if a == b && is_number => Some(self.int(1)),
@@ -188,10 +189,10 @@ impl Builder {
                 let sum = self.add(x, b);
                 Some(self.unary(Unary::Negate, sum))
             }
-            (Binary::Multiply | Binary::StrongMultiply | Binary::Divide, Some(x), Some(y)) => {
+            (Binary::Multiply | Binary::Times | Binary::StrongMultiply | Binary::Divide, Some(x), Some(y)) => {
                 Some(self.binary(op, x, y))
             }
-            (Binary::Multiply | Binary::StrongMultiply | Binary::Divide, x, y) if x.or(y).is_some() => {
+            (Binary::Multiply | Binary::Times | Binary::StrongMultiply | Binary::Divide, x, y) if x.or(y).is_some() => {
                 // A sign is free on a constant or an invariant, and usually free on the result, which a sum absorbs.
                 let (signed, other) = if x.is_some() { (a, b) } else { (b, a) };
                 let (mut a, mut b) = (x.unwrap_or(a), y.unwrap_or(b));
@@ -211,7 +212,8 @@ impl Builder {
             }
             // Scaling by a power of two is exact, so it can go to whichever factor is cheapest.
             (Binary::Multiply, ..) if self.as_real(b).is_some_and(is_modest_power_of_two) => {
-                let Op::Binary(inner @ (Binary::Multiply | Binary::StrongMultiply), x, y) = self.op(a) else {
+                let Op::Binary(inner @ (Binary::Multiply | Binary::Times | Binary::StrongMultiply), x, y) = self.op(a)
+                else {
                     return None;
                 };
                 let (steady, other) = if self.is_steadier(x, y) { (x, y) } else { (y, x) };

@@ -68,6 +68,8 @@ pub enum Binary {
     /// The first operand if it is the larger, and else the second.
     Max,
     /// A product of reals that is 0 if either is, even when the other is infinite or NaN.
+    Times,
+    /// `Times` for where a NaN would be noticed: only careful code need avoid one.
     StrongMultiply,
     Less,
     LessEqual,
@@ -198,7 +200,7 @@ impl Binary {
         match self {
             Self::Add => a.wrapping_add(b),
             Self::Subtract => a.wrapping_sub(b),
-            Self::Multiply | Self::StrongMultiply => a.wrapping_mul(b),
+            Self::Multiply | Self::Times | Self::StrongMultiply => a.wrapping_mul(b),
             Self::Divide => a.checked_div(b).unwrap_or(0),
             Self::Remainder => a.checked_rem(b).unwrap_or(0),
             Self::Min => a.min(b),
@@ -220,8 +222,8 @@ impl Binary {
         let result = match self {
             Self::Add => a + b,
             Self::Subtract => a - b,
-            Self::StrongMultiply if a == 0.0 || b == 0.0 => 0.0,
-            Self::Multiply | Self::StrongMultiply => a * b,
+            Self::Times | Self::StrongMultiply if a == 0.0 || b == 0.0 => 0.0,
+            Self::Multiply | Self::Times | Self::StrongMultiply => a * b,
             Self::Divide => a / b,
             Self::Min if a < b => a,
             Self::Max if a > b => a,

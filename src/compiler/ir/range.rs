@@ -101,7 +101,7 @@ impl Range {
         match op {
             Binary::Add => Self::corners(a, b, |x, y| x + y).held_by(ty),
             Binary::Subtract => Self::corners(a, b, |x, y| x - y).held_by(ty),
-            Binary::Multiply | Binary::StrongMultiply => {
+            Binary::Multiply | Binary::Times | Binary::StrongMultiply => {
                 let product = Self::corners(a, b, |x, y| x * y);
                 let undefined = a.includes_zero() && !b.is_finite() || b.includes_zero() && !a.is_finite();
                 Self { may_be_nan: product.may_be_nan || undefined, ..product }.held_by(ty)

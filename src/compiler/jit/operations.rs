@@ -249,13 +249,13 @@ impl Translator<'_> {
                 self.code.ins().fma(p, q, negated)
             }
             Binary::Subtract => self.subtract_from(x, b),
-            Binary::StrongMultiply if self.careful => {
+            Binary::Times | Binary::StrongMultiply if op == Binary::Times || self.careful => {
                 let (zero, product) = (self.real_constant(0.0), self.code.ins().fmul(x, y));
                 let [first, second] = [x, y].map(|factor| self.compare(FloatCC::NotEqual, factor, zero));
                 let neither_is_zero = self.code.ins().band(first, second);
                 self.code.ins().band(product, neither_is_zero)
             }
-            Binary::Multiply | Binary::StrongMultiply => self.code.ins().fmul(x, y),
+            Binary::Multiply | Binary::Times | Binary::StrongMultiply => self.code.ins().fmul(x, y),
             Binary::Divide => self.code.ins().fdiv(x, y),
             Binary::Min | Binary::Max => {
                 // Cranelift makes one instruction of exactly this shape.
@@ -279,7 +279,7 @@ impl Translator<'_> {
             Binary::Add => return ins.iadd(x, y),
             Binary::Subtract => return ins.isub(x, y),
             Binary::Multiply if let Some(shift) = shift => return ins.ishl_imm_u(x, shift),
-            Binary::Multiply | Binary::StrongMultiply => return ins.imul(x, y),
+            Binary::Multiply | Binary::Times | Binary::StrongMultiply => return ins.imul(x, y),
             Binary::Divide | Binary::Remainder => return self.divide(op, x, y),
             Binary::Min => return ins.smin(x, y),
             Binary::Max => return ins.smax(x, y),

@@ -48,7 +48,7 @@ impl Lowering<'_> {
             }
             (Times, [a, b]) => {
                 let (a, b) = (self.promote(a.value()), self.promote(b.value()));
-                self.b.binary(Binary::StrongMultiply, a, b)
+                self.b.binary(Binary::Times, a, b)
             }
             (Derive, _) => {
                 let reals: Vec<_> = terms.iter().map(|term| self.promote(term.value())).collect();

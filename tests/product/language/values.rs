@@ -198,6 +198,20 @@ fn a_rejected_quantity_leaves_the_parameters() {
 }
 
 #[test]
+fn a_count_of_zero_may_have_probability_zero() {
+    let text = "data { array[40] int y; } parameters { real<lower=0, upper=1> p; }
+        transformed parameters { vector[40] rate = p * to_vector(y); }
+        model { for (n in 1:20) y[{n, n + 20}] ~ multinomial([rate[n], 1 - rate[n]]'); y ~ poisson(rate); }";
+    let counts = [[0, 1].repeat(10), vec![1; 20]].concat();
+    let model = model(text, &format!(r#"{{"y": {counts:?}}}"#));
+    let poisson = 30.0 * (0.5f64.ln() - 0.5);
+    let expected = 0.25f64.ln() + 10.0 * 0.5f64.ln() + poisson;
+    let (mut evaluator, mut gradient) = (model.evaluator(Part::Posterior).unwrap(), [0.0]);
+    let found = [evaluator.value(&[0.0]).unwrap(), evaluator.gradient(&[0.0], &mut gradient).unwrap(), gradient[0]];
+    assert_close(&found, &[expected, expected, 7.5], 1e-12, "the value, twice, and its slope");
+}
+
+#[test]
 fn jumps_are_told_from_kinks_and_walls() {
     let has_jump = |code: &str| {
         let text = format!("parameters {{ real x; real<lower=0> s; }} model {{ x ~ normal(0, s); {code} }}");
@@ -208,7 +222,7 @@ fn jumps_are_told_from_kinks_and_walls() {
         "target += floor(s);",
         "target += 2 * step(x - 1);",
         "target += fmod(s, 1);",
-        "for (year in 1900:1910) 3 ~ poisson(year < x ? 1 : 4);",
+        "target += -normal_lpdf(x | 0, s); for (year in 1900:1910) 3 ~ poisson(year < x ? 1 : 4);",
         "real v = s; while (v > 1) v /= 2; target += v;",
     ] {
         assert!(has_jump(code), "{code}");
@@ -219,6 +233,7 @@ fn jumps_are_told_from_kinks_and_walls() {
         "if (x < 0) reject(\"negative\");",
         "if (x > 1) target += negative_infinity();",
         "target += step(x) * x;",
+        "target += s < 100 ? -10 * s : -11 * s;",
         "target += normal_lcdf(x | 0, 1) + log1p_exp(x);",
     ] {
         assert!(!has_jump(code), "{code}");

@@ -27,7 +27,7 @@ pub struct Piece {
 
 impl Piece {
     pub fn times(self, pool: &mut Builder, weight: Term, core: Term) -> Term {
-        let multiply = if self.is_strong { Binary::StrongMultiply } else { Binary::Multiply };
+        let multiply = if self.is_strong { Binary::Times } else { Binary::Multiply };
         let weighted = pool.binary(multiply, weight, core);
         pool.binary(multiply, self.fixed, weighted)
     }
@@ -75,13 +75,13 @@ fn factored(terms: &mut Terms, mut piece: Piece) -> Piece {
     let (mut waiting, mut cores) = (vec![piece.core], Vec::new());
     while let Some(factor) = waiting.pop() {
         let (kind, has_room) = (terms.kind(factor), cores.len() + waiting.len() < 8);
-        let multiply = if piece.is_strong { Binary::StrongMultiply } else { Binary::Multiply };
+        let multiply = if piece.is_strong { Binary::Times } else { Binary::Multiply };
         match terms.pool.op(factor) {
             _ if !kind.by_row => piece.fixed = terms.pool.binary(multiply, piece.fixed, factor),
             _ if !kind.by_parameters => piece.weight = terms.pool.binary(multiply, piece.weight, factor),
             Op::Unary(Unary::Negate, a) => waiting.extend([a, terms.pool.real(-1.0)]),
-            Op::Binary(op @ (Binary::Multiply | Binary::StrongMultiply), a, b) if has_room => {
-                piece.is_strong |= op == Binary::StrongMultiply;
+            Op::Binary(op @ (Binary::Multiply | Binary::Times), a, b) if has_room => {
+                piece.is_strong |= op == Binary::Times;
                 waiting.extend([a, b]);
             }
             Op::Binary(Binary::Divide, a, b) if a != one && has_room => waiting.extend([a, terms.pool.divide(one, b)]),
@@ -93,7 +93,7 @@ fn factored(terms: &mut Terms, mut piece: Piece) -> Piece {
             _ => cores.push(factor),
         }
     }
-    let multiply = if piece.is_strong { Binary::StrongMultiply } else { Binary::Multiply };
+    let multiply = if piece.is_strong { Binary::Times } else { Binary::Multiply };
     Piece { core: cores.into_iter().fold(one, |product, core| terms.pool.binary(multiply, product, core)), ..piece }
 }
 
