@@ -28,6 +28,18 @@ pub fn fixed(value: f64, decimals: usize) -> String {
 pub fn summary(numbers: &[f64]) -> Vec<String> {
     // A heavy tail inflates the standard deviation, which would round the quantiles away.
     let spread = Some((numbers[5] - numbers[3]) / 3.0).filter(|&range| range > 0.0 && range < numbers[2] / 3.0);
-    let estimates = numbers[..6].iter().map(|&value| to_spread(value, spread.unwrap_or(numbers[2])));
+    let spread = spread.unwrap_or(numbers[2]);
+    // The moments are known no better than to the mean's standard error.
+    let moments = numbers[..3].iter().map(|&value| to_spread(value, spread.max(numbers[1])));
+    let estimates = moments.chain(numbers[3..6].iter().map(|&value| to_spread(value, spread)));
     estimates.chain([fixed(numbers[6], 0), fixed(numbers[7], 0), fixed(numbers[8], 3)]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn tiny_quantiles_add_no_digits_to_a_large_mean() {
+        let cells = super::summary(&[1.6201430517, 0.6313130741, 40.0681201, 0.0, 1e-30, 1.5e-20, 4000.0, 4000.0, 1.0]);
+        assert_eq!(cells[..3], ["1.620", "0.631", "40.068"]);
+    }
 }
