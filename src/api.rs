@@ -33,7 +33,7 @@ impl Model {
 
     /// The number of unconstrained coordinates.
     pub fn dimension(&self) -> usize {
-        self.0.model.facts().dimension
+        self.0.model.dimension()
     }
 
     /// Working memory for one thread to evaluate the density in.

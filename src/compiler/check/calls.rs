@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::functions::{Definition, Mismatch, has_variate};
+use super::functions::{Definition, Mismatch};
+use super::suffixes::has_variate;
 use super::typed::*;
-use super::{Checker, Type, higher_order};
+use super::{Checker, Pattern, Type, higher_order};
+use crate::compiler::syntax::removed;
 use crate::compiler::syntax::tree::{self, Name, SectionKind};
 use crate::shared::source::{Diagnostic, Span, did_you_mean};
 
@@ -122,7 +124,7 @@ impl Checker<'_> {
             .find(|current| self.functions.exists(current))
             .map(|current| format!("{current}(y | ...)"));
         if let Some(current) = REMOVED.iter().find(|(old, _)| old == text).map(|&(_, new)| new.to_owned()).or(renamed) {
-            return Diagnostic::new(*span, format!("`{text}` is no longer Stan")).help(format!("write `{current}`"));
+            return removed(*span, &format!("`{text}`"), &current);
         }
         let starts =
             |start: &&str| text.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '2']));
@@ -185,11 +187,11 @@ fn no_fit(name: &Name, arguments: &[Expression], definitions: &[Arc<Definition>]
         let ((pattern, (parameter, _)), found) =
             pairs.find(|((pattern, _), found)| pattern.distance(found.ty).is_none())?;
         let wanted = match pattern {
-            super::Pattern::Ints => "`int` or `array[] int`".to_owned(),
-            super::Pattern::Reals => "a number, a vector or a one-dimensional array".to_owned(),
-            super::Pattern::Sequence => "a vector or a one-dimensional array".to_owned(),
-            super::Pattern::Vectors => "a vector or an array of vectors".to_owned(),
-            super::Pattern::Dense => "a vector or a matrix".to_owned(),
+            Pattern::Ints => "`int` or `array[] int`".to_owned(),
+            Pattern::Reals => "a number, a vector or a one-dimensional array".to_owned(),
+            Pattern::Sequence => "a vector or a one-dimensional array".to_owned(),
+            Pattern::Vectors => "a vector or an array of vectors".to_owned(),
+            Pattern::Dense => "a vector or a matrix".to_owned(),
             _ => format!("`{pattern}`"),
         };
         let (parameter, name) = (&parameter.text, &name.text);

@@ -3,7 +3,7 @@
 use super::annotations::{self, Place};
 use super::scope::Role;
 use super::typed::*;
-use super::types::MOST_DIMENSIONS;
+use super::types::too_many_dimensions;
 use super::{Checker, Element, Type};
 use crate::compiler::syntax::tree::{self, Form, SectionKind};
 use crate::shared::source::{Diagnostic, did_you_mean};
@@ -27,8 +27,8 @@ impl Checker<'_> {
         let is_continuous = self.is_top_level() && (is_parameter || self.section == SectionKind::TransformedParameters);
         if form == Form::Auto && !self.is_in_library() {
             self.error(form_span, "there is no type `auto`");
-        } else if declared.dimensions > MOST_DIMENSIONS {
-            self.error(form_span, format!("an array has at most {MOST_DIMENSIONS} dimensions"));
+        } else if let Some(error) = too_many_dimensions(declared.dimensions, form_span) {
+            self.report(error);
         } else if declared.is_integer() && is_continuous {
             let help = match is_parameter {
                 true => "sum a discrete parameter out of the density, as with `log_sum_exp`",

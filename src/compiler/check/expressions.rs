@@ -1,7 +1,7 @@
 //! Types expressions.
 
 use super::typed::*;
-use super::types::MOST_DIMENSIONS;
+use super::types::too_many_dimensions;
 use super::{Checker, Type};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Operator, UnaryOperator};
 use crate::compiler::syntax::with_stack;
@@ -81,11 +81,10 @@ impl Checker<'_> {
             }
             ExpressionKind::Array(items) => {
                 let items = self.values(items);
-                match self.common_type(&items, "an array's elements").array() {
-                    ty if ty.dimensions > MOST_DIMENSIONS => {
-                        self.error(span, format!("an array has at most {MOST_DIMENSIONS} dimensions"))
-                    }
-                    ty => Expression { kind: Kind::List(items), ty, span },
+                let ty = self.common_type(&items, "an array's elements").array();
+                match too_many_dimensions(ty.dimensions, span) {
+                    Some(error) => self.report(error),
+                    None => Expression { kind: Kind::List(items), ty, span },
                 }
             }
             ExpressionKind::Row(items) => self.row(items, span),

@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::annotations::{self, Traits};
 use super::calls::list;
+use super::suffixes::{canonical, has_variate, is_density};
 use super::typed::{Body, Callee, FunctionId, Spread};
-use super::types::MOST_DIMENSIONS;
+use super::types::too_many_dimensions;
 use super::{Checker, Element, Pattern, Type};
 use crate::compiler::syntax::library::{self, ENTRIES};
 use crate::compiler::syntax::tree::{Name, Signature, Statement, StatementKind, UnsizedType};
@@ -69,15 +70,6 @@ impl Mismatch {
             )],
         }
     }
-}
-
-pub fn is_density(name: &str) -> bool {
-    ["_lpdf", "_lpmf", "_lupdf", "_lupmf"].iter().any(|suffix| name.ends_with(suffix))
-}
-
-/// Whether `|` follows the first argument.
-pub fn has_variate(name: &str) -> bool {
-    is_density(name) || ["_cdf", "_lcdf", "_lccdf"].iter().any(|suffix| name.ends_with(suffix))
 }
 
 impl Instance {
@@ -185,8 +177,8 @@ impl Definition {
 fn read_pattern(UnsizedType { dimensions, element }: &UnsizedType) -> Result<Pattern, Diagnostic> {
     let exact = Element::from_name(&element.text).map(|element| Pattern::Exactly(element.array(*dimensions)));
     let generic = Pattern::generic(&element.text, *dimensions).filter(|_| element.span.is_in_library());
-    if *dimensions > MOST_DIMENSIONS {
-        return Err(Diagnostic::new(element.span, format!("an array has at most {MOST_DIMENSIONS} dimensions")));
+    if let Some(error) = too_many_dimensions(*dimensions, element.span) {
+        return Err(error);
     }
     exact.or(generic).ok_or_else(|| {
         crate::compiler::syntax::left_out(&element.text, element.span).unwrap_or_else(|| {
@@ -194,15 +186,6 @@ fn read_pattern(UnsizedType { dimensions, element }: &UnsizedType) -> Result<Pat
                 .help("use int, real, vector, row_vector, matrix or an array of them, without sizes".to_owned())
         })
     })
-}
-
-/// Densities keep their constants, so the unnormalised names mean the same functions.
-fn canonical(name: &str) -> String {
-    match (name.strip_suffix("_lupdf"), name.strip_suffix("_lupmf")) {
-        (Some(stem), _) => format!("{stem}_lpdf"),
-        (_, Some(stem)) => format!("{stem}_lpmf"),
-        _ => name.to_owned(),
-    }
 }
 
 impl Functions {

@@ -2,7 +2,7 @@
 
 use super::calls::{list, stand_in};
 use super::typed::*;
-use super::{Checker, Element, Pattern, Type};
+use super::{Checker, Element, Pattern, Type, has_effects};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Name};
 use crate::shared::math::solvers::Solver;
 use crate::shared::source::{Diagnostic, Span};
@@ -152,10 +152,9 @@ impl Checker<'_> {
     fn callback(&mut self, name: &Name, function: &Name, arguments: &[Expression], returns: Type) -> Option<Callee> {
         let errors = self.errors.len();
         let callee = self.resolve(function, arguments);
-        let has_effects = ["_rng", "_lp", "_jacobian"].iter().any(|suffix| function.text.ends_with(suffix));
         if callee.is_some_and(|callee| !callee.returns.fits(returns) || callee.spread != Spread::None) {
             self.error(function.span, format!("`{}` must return `{returns}`", function.text));
-        } else if has_effects {
+        } else if has_effects(&function.text) {
             self.error(function.span, format!("`{}` cannot be passed, because it has side effects", function.text));
         }
         if let Some(error) = self.errors.get_mut(errors).filter(|_| self.functions.exists(&function.text)) {

@@ -2,13 +2,9 @@
 
 use super::calls::list;
 use super::functions::Definition;
-use super::{Functions, Instance, Pattern, Type, is_density};
+use super::{Functions, Instance, Pattern, Type, has_effects, is_density, stem};
 use crate::shared::simulation::Intractable;
 use crate::shared::source::Diagnostic;
-
-fn stem(name: &str) -> &str {
-    name.rsplit_once('_').map_or(name, |(stem, _)| stem)
-}
 
 impl Functions {
     /// What keeps a `~` statement that calls this density or simulator from being evaluated.
@@ -82,7 +78,6 @@ pub(super) fn summary_error(summary: &Instance, returns: Type) -> Option<String>
     if returns == Type::VOID {
         Some(format!("a summary must return a vector, but `{name}` returns nothing"))
     } else {
-        let has_effects = name.ends_with("_rng") || name.ends_with("_lp");
-        has_effects.then(|| format!("a summary must depend on the data alone, which `{name}` need not"))
+        has_effects(name).then(|| format!("a summary must depend on the data alone, which `{name}` need not"))
     }
 }

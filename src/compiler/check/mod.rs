@@ -10,14 +10,16 @@ mod higher_order;
 mod intractable;
 mod scope;
 mod statements;
+mod suffixes;
 pub mod typed;
 mod types;
 mod visit;
 
 use std::sync::Arc;
 
-pub use functions::{Functions, Instance, is_density};
+pub use functions::{Functions, Instance};
 use scope::Checker;
+pub use suffixes::{has_effects, is_density, stem};
 pub use types::{Element, Pattern, Type};
 pub use visit::walk;
 

@@ -1,10 +1,11 @@
 //! Checks statements.
 
 use super::annotations::{self, Place};
+use super::calls::stand_in;
 use super::intractable::summary_error;
 use super::scope::Role;
 use super::typed::*;
-use super::{Checker, Type, is_density};
+use super::{Checker, Type, is_density, stem};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Name, Operator, SectionKind};
 use crate::compiler::syntax::with_stack;
 use crate::shared::source::{Diagnostic, Span, did_you_mean};
@@ -226,7 +227,7 @@ impl Checker<'_> {
                 self.expect(&value, ty, &what);
             }
             Some(operator) => {
-                let operands = [ty, value.ty].map(|ty| super::calls::stand_in(ty, span));
+                let operands = [ty, value.ty].map(|ty| stand_in(ty, span));
                 let result = self.binary(operator, operands, span);
                 self.expect(&result, ty, &what);
             }
@@ -278,22 +279,7 @@ impl Checker<'_> {
             }
             Law::Density(self.resolve(density, &operands)?)
         } else if self.functions.is_own(&suffixed("_rng").text) {
-            let draw = self.resolve(&suffixed("_rng"), &operands[1..])?;
-            self.expect(&operands[0], draw.returns, &format!("the data that `{name}_rng` simulates"));
-            let summary = match summary {
-                Some(Name { text, span }) if Builtin::from_text(text).is_some() && !self.functions.exists(text) => {
-                    self.error(*span, format!("`{text}` is built in; name a function of your own that calls it"));
-                    None
-                }
-                Some(function) => {
-                    let callee = self.resolve(function, &[super::calls::stand_in(draw.returns, function.span)])?;
-                    let error = summary_error(&self.functions.instance(callee.function), callee.returns);
-                    self.errors.extend(error.map(|message| Diagnostic::new(function.span, message)));
-                    Some(callee)
-                }
-                None => None,
-            };
-            Law::Simulator { draw, summary }
+            self.simulator(&suffixed("_rng"), &operands, summary)?
         } else {
             self.no_such_distribution(&sample.distribution);
             return None;
@@ -310,14 +296,27 @@ impl Checker<'_> {
         Some(StatementKind::Sample(Box::new(Sample { name: name.clone(), law, operands, lower, upper })))
     }
 
+    fn simulator(&mut self, name: &Name, operands: &[Expression], summary: Option<&Name>) -> Option<Law> {
+        let draw = self.resolve(name, &operands[1..])?;
+        self.expect(&operands[0], draw.returns, &format!("the data that `{}` simulates", name.text));
+        let Some(function @ Name { text, span }) = summary else { return Some(Law::Simulator { draw, summary: None }) };
+        if Builtin::from_text(text).is_some() && !self.functions.exists(text) {
+            self.error(*span, format!("`{text}` is built in; name a function of your own that calls it"));
+            return None;
+        }
+        let callee = self.resolve(function, &[stand_in(draw.returns, *span)])?;
+        let error = summary_error(&self.functions.instance(callee.function), callee.returns);
+        self.errors.extend(error.map(|message| Diagnostic::new(*span, message)));
+        Some(Law::Simulator { draw, summary: Some(callee) })
+    }
+
     fn no_such_distribution(&mut self, Name { text: name, span }: &Name) {
-        let stem = |function: &'_ str| function.rsplit_once('_').map_or(0, |(stem, _)| stem.len());
         let help = if is_density(name) {
-            Some(format!("after `~`, write `{}` without the suffix", &name[..stem(name)]))
+            Some(format!("after `~`, write `{}` without the suffix", stem(name)))
         } else if self.functions.is_own(&format!("{name}_log")) {
             Some(format!("the suffix `_log` is no longer Stan; name the function `{name}_lpdf` or `{name}_lpmf`"))
         } else {
-            let known = self.functions.names().filter(|one| is_density(one)).map(|one| &one[..stem(one)]);
+            let known = self.functions.names().filter(|one| is_density(one)).map(stem);
             self.wants_advice().then(|| did_you_mean(name, known)).flatten()
         };
         self.report(Diagnostic::new(*span, format!("there is no distribution `{name}`")).help(help));

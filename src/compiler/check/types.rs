@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::compiler::syntax::tree::{Form, Operator};
+use crate::shared::source::{Diagnostic, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
@@ -37,7 +38,12 @@ pub enum Pattern {
     Any(usize),
 }
 
-pub const MOST_DIMENSIONS: usize = 32;
+const MOST_DIMENSIONS: usize = 32;
+
+pub fn too_many_dimensions(dimensions: usize, span: Span) -> Option<Diagnostic> {
+    (dimensions > MOST_DIMENSIONS)
+        .then(|| Diagnostic::new(span, format!("an array has at most {MOST_DIMENSIONS} dimensions")))
+}
 
 impl Element {
     pub fn from_name(name: &str) -> Option<Self> {

@@ -21,7 +21,7 @@ impl Lowering<'_> {
             let condition = self.condition(&arguments[0])?;
             let (a, b) = (self.number(&arguments[1])?, self.number(&arguments[2])?);
             let (a, b) = self.alike(a, b);
-            let value = self.b.select(condition, a, b);
+            let value = self.ir.select(condition, a, b);
             return Ok(self.scalar(value));
         }
         let mut terms = self.expressions(arguments)?;
@@ -40,20 +40,20 @@ impl Lowering<'_> {
             (Target, _) => {
                 self.taint.varies = true;
                 let total = self.running_total();
-                self.b.get(total)
+                self.ir.get(total)
             }
             (Min | Max, [a, b]) => {
                 let (a, b) = self.alike(a.value(), b.value());
-                self.b.binary(if builtin == Min { Binary::Min } else { Binary::Max }, a, b)
+                self.ir.binary(if builtin == Min { Binary::Min } else { Binary::Max }, a, b)
             }
             (Times, [a, b]) => {
                 let (a, b) = (self.promote(a.value()), self.promote(b.value()));
-                self.b.binary(Binary::Times, a, b)
+                self.ir.binary(Binary::Times, a, b)
             }
             (Derive, _) => {
                 let reals: Vec<_> = terms.iter().map(|term| self.promote(term.value())).collect();
                 let partials: Vec<_> = reals[1..].chunks(2).map(|pair| (pair[0], pair[1])).collect();
-                self.b.derive(reals[0], &partials)
+                self.ir.derive(reals[0], &partials)
             }
             (Repeat, [x, count]) => return self.repeated(x.clone(), count.value()),
             (Concatenate, [a, b]) => return self.concatenated(ty, [a, b]),
@@ -75,31 +75,30 @@ impl Lowering<'_> {
     }
 
     fn elementary(&mut self, builtin: Builtin, x: Value) -> Value {
-        let special = match builtin {
+        match builtin {
             Builtin::Abs => return self.signed(Unary::Abs, x),
             Builtin::ToInt => return self.truncated(x),
-            Builtin::Exp => Ok(Special::Exp),
-            Builtin::Log => Ok(Special::Log),
-            Builtin::Log1p => Ok(Special::Log1p),
-            Builtin::Sqrt => Err(Unary::Sqrt),
-            Builtin::Floor => Err(Unary::Floor),
-            _ => Err(Unary::Ceil),
-        };
+            _ => {}
+        }
         let x = self.promote(x);
-        match special {
-            Ok(special) => self.b.special(special, &[x]),
-            Err(op) => self.b.unary(op, x),
+        match builtin {
+            Builtin::Exp => self.ir.special(Special::Exp, &[x]),
+            Builtin::Log => self.ir.special(Special::Log, &[x]),
+            Builtin::Log1p => self.ir.special(Special::Log1p, &[x]),
+            Builtin::Sqrt => self.ir.unary(Unary::Sqrt, x),
+            Builtin::Floor => self.ir.unary(Unary::Floor, x),
+            _ => self.ir.unary(Unary::Ceil, x),
         }
     }
 
     fn truncated(&mut self, x: Value) -> Value {
-        if self.b.ty(x) == ir::Type::Int {
+        if self.ir.ty(x) == ir::Type::Int {
             return x;
         }
-        let (size, limit) = (self.b.unary(Unary::Abs, x), self.b.real(i64::MAX as f64));
-        let fits = self.b.binary(Binary::Less, size, limit);
+        let (size, limit) = (self.ir.unary(Unary::Abs, x), self.ir.real(i64::MAX as f64));
+        let fits = self.ir.binary(Binary::Less, size, limit);
         self.require(fits, Failure::Domain, |this| format!("{} does not fit in a 64-bit integer", this.show(x)));
-        self.b.unary(Unary::ToInt, x)
+        self.ir.unary(Unary::ToInt, x)
     }
 
     /// A vector counts as a matrix with one row or column.
@@ -113,16 +112,16 @@ impl Lowering<'_> {
         let count = self.int(sizes.len());
         self.lazy(Type::INTS, vec![count], super::terms::MOVED, Vec::new(), move |this, _, at| {
             let choose = |chosen, (position, &size)| {
-                let position = this.b.int(position as i64);
-                let is_wanted = this.b.binary(Binary::Equal, at[0], position);
-                this.b.select(is_wanted, size, chosen)
+                let position = this.ir.int(position as i64);
+                let is_wanted = this.ir.binary(Binary::Equal, at[0], position);
+                this.ir.select(is_wanted, size, chosen)
             };
             Ok(sizes.iter().enumerate().fold(one, choose))
         })
     }
 
     fn require_equal(&mut self, [m, n]: [Value; 2], [first, second]: [&str; 2]) {
-        let is_equal = self.b.binary(Binary::Equal, m, n);
+        let is_equal = self.ir.binary(Binary::Equal, m, n);
         self.require(is_equal, Failure::Fatal, |this| {
             format!("the {first} ({}) and the {second} ({}) must match", this.show(m), this.show(n))
         });
@@ -132,7 +131,7 @@ impl Lowering<'_> {
         match (builtin, arguments) {
             (Builtin::Require, [condition, culprit, role, wanted]) => {
                 let condition = self.condition(condition)?;
-                if self.b.is_proved(condition) {
+                if self.ir.is_proved(condition) {
                     return Ok(());
                 }
                 let culprit = self.expression(culprit)?;
@@ -164,15 +163,15 @@ impl Lowering<'_> {
                 self.write_all(Channel::Failure, arguments)?;
                 let never = self.int(0);
                 let kind = if builtin == Builtin::Reject { Failure::Reject } else { Failure::Fatal };
-                let site = self.b.site(kind, self.blame.span, "");
-                self.b.check(never, site, Vec::new());
+                let site = self.ir.site(kind, self.blame.span, "");
+                self.ir.check(never, site, Vec::new());
             }
         }
         Ok(())
     }
 
     fn write_text(&mut self, channel: Channel, text: &str) {
-        self.b.push(Statement::Write { channel, piece: Piece::Text(text.into()) });
+        self.ir.push(Statement::Write { channel, piece: Piece::Text(text.into()) });
     }
 
     fn write_all(&mut self, channel: Channel, arguments: &[Expression]) -> Result<()> {
@@ -189,16 +188,16 @@ impl Lowering<'_> {
 
     fn write(&mut self, channel: Channel, term: &Term) -> Result<()> {
         if term.is_scalar() {
-            self.b.push(Statement::Write { channel, piece: Piece::Number(term.value()) });
+            self.ir.push(Statement::Write { channel, piece: Piece::Number(term.value()) });
             return Ok(());
         }
         self.write_text(channel, "[");
         self.repeat(term.shape[0], |this, position| {
             let zero = this.int(0);
-            let is_later = this.b.binary(Binary::Less, zero, position);
-            this.b.begin_if(is_later);
+            let is_later = this.ir.binary(Binary::Less, zero, position);
+            this.ir.begin_if(is_later);
             this.write_text(channel, ",");
-            this.b.end();
+            this.ir.end();
             this.item(term, &[position]).and_then(|item| this.write(channel, &item))
         })?;
         self.write_text(channel, "]");

@@ -5,7 +5,7 @@ use super::slots::Slot;
 use super::terms::{Label, Source, Term};
 use super::{Frame, Lowering, Result};
 use crate::compiler::check::typed::{Callee, Exits, FunctionId, Spread, StatementKind, argument_bit};
-use crate::compiler::check::{Type, is_density};
+use crate::compiler::check::{Type, has_effects, is_density};
 use crate::compiler::ir::{Buffer, Function, Statement, Value};
 
 /// A function that calls itself, compiled for one kind of call.
@@ -91,58 +91,61 @@ impl Lowering<'_> {
                 let term = self
                     .zip(callee.returns, arguments, move |this, scalars| Ok(this.apply(function, scalars)?.value()))?;
                 // Side effects happen once and now, however the result is read.
-                let has_effects = ["_jacobian", "_rng"]
-                    .iter()
-                    .any(|suffix| self.functions.instance(function).name().ends_with(suffix));
-                if has_effects { self.copied(&term) } else { Ok(term) }
+                if has_effects(self.functions.instance(function).name()) { self.copied(&term) } else { Ok(term) }
             }
             Spread::Sum => self.sum(|this, add| {
                 this.rows(function, arguments, |this, row, _| {
                     this.apply(function, row).map(|term| add(this, term.value()))
                 })
             }),
-            Spread::Product => {
-                let one = self.b.real(1.0);
-                let product = self.b.cell("product", one);
-                self.rows(function, arguments, |this, row, _| {
-                    let (factor, so_far) = (this.apply(function, row)?.value(), this.b.get(product));
-                    let next = this.b.multiply(so_far, factor);
-                    this.b.set(product, next);
-                    Ok(())
-                })?;
-                let value = self.b.get(product);
-                Ok(self.scalar(value))
-            }
-            Spread::Items => {
-                let (array, joined) = (&arguments[0], self.joined());
-                let mut sizes = Some(vec![0; callee.returns.element.rank()]);
-                self.each_element(array, |this, item, _| {
-                    let result = this.apply(function, [&[item], &arguments[1..]].concat())?;
-                    sizes = this.known(&result.shape);
-                    this.append(&joined, &result)
-                })?;
-                let Some(sizes) = sizes else {
-                    return self.refuse("a transform of an array needs sizes that the data fix");
-                };
-                let shape = [&array.shape[..array.ty.dimensions], &self.ints(&sizes)].concat();
-                let all = self.whole(callee.returns, shape, joined.buffer);
-                self.copied(&all)
-            }
-            Spread::Draws => {
-                // A draw that is a container has the size of the distribution's vector.
-                let spread = self.spread_arguments(function, &arguments);
-                let mut shape: Vec<_> = self.row_count(&spread, &arguments).into_iter().collect();
-                let instance = self.functions.instance(function);
-                let vector = instance.parameters.iter().zip(&arguments).find(|(ty, _)| ty.is_vector());
-                let size = vector.and_then(|(_, argument)| argument.shape.last().copied());
-                shape.resize(callee.returns.rank(), size.unwrap_or(shape[0]));
-                let draws = self.allocate("draws", callee.returns, shape, None);
-                self.rows(function, arguments, |this, row, position| {
-                    this.apply(function, row).and_then(|draw| this.store_item(&draws, &[position], &draw))
-                })?;
-                Ok(draws)
-            }
+            Spread::Product => self.product_of_rows(function, arguments),
+            Spread::Items => self.transform_items(callee, &arguments),
+            Spread::Draws => self.draw_rows(callee, arguments),
         }
+    }
+
+    fn product_of_rows(&mut self, function: FunctionId, arguments: Vec<Term>) -> Result<Term> {
+        let one = self.ir.real(1.0);
+        let product = self.ir.cell("product", one);
+        self.rows(function, arguments, |this, row, _| {
+            let (factor, so_far) = (this.apply(function, row)?.value(), this.ir.get(product));
+            let next = this.ir.multiply(so_far, factor);
+            this.ir.set(product, next);
+            Ok(())
+        })?;
+        let value = self.ir.get(product);
+        Ok(self.scalar(value))
+    }
+
+    fn transform_items(&mut self, Callee { function, returns, .. }: Callee, arguments: &[Term]) -> Result<Term> {
+        let (array, joined) = (&arguments[0], self.joined());
+        let mut sizes = Some(vec![0; returns.element.rank()]);
+        self.each_element(array, |this, item, _| {
+            let result = this.apply(function, [&[item], &arguments[1..]].concat())?;
+            sizes = this.known(&result.shape);
+            this.append(&joined, &result)
+        })?;
+        let Some(sizes) = sizes else {
+            return self.refuse("a transform of an array needs sizes that the data fix");
+        };
+        let shape = [&array.shape[..array.ty.dimensions], &self.ints(&sizes)].concat();
+        let all = self.whole(returns, shape, joined.buffer);
+        self.copied(&all)
+    }
+
+    fn draw_rows(&mut self, Callee { function, returns, .. }: Callee, arguments: Vec<Term>) -> Result<Term> {
+        // A draw that is a container has the size of the distribution's vector.
+        let spread = self.spread_arguments(function, &arguments);
+        let mut shape: Vec<_> = self.row_count(&spread, &arguments).into_iter().collect();
+        let instance = self.functions.instance(function);
+        let vector = instance.parameters.iter().zip(&arguments).find(|(ty, _)| ty.is_vector());
+        let size = vector.and_then(|(_, argument)| argument.shape.last().copied());
+        shape.resize(returns.rank(), size.unwrap_or(shape[0]));
+        let draws = self.allocate("draws", returns, shape, None);
+        self.rows(function, arguments, |this, row, position| {
+            this.apply(function, row).and_then(|draw| this.store_item(&draws, &[position], &draw))
+        })?;
+        Ok(draws)
     }
 
     /// Which arguments a vectorised function is spread over.
@@ -210,7 +213,7 @@ impl Lowering<'_> {
 
     fn inline(&mut self, function: FunctionId, arguments: Vec<Term>) -> Result<Term> {
         let body = self.functions.body(function)?;
-        let mut frame = Frame::new(&body.locals, varying(&arguments), self.b.depth());
+        let mut frame = Frame::new(&body.locals, varying(&arguments), self.ir.depth());
         for (position, mut argument) in arguments.into_iter().enumerate() {
             let span = body.locals.variables[position].span;
             if argument.label.is_none() && !span.is_in_library() {
@@ -247,8 +250,8 @@ impl Lowering<'_> {
     /// The buffer and shape of a container that is all of some data.
     pub(super) fn whole_constant(&mut self, term: &Term) -> Option<(Buffer, Vec<usize>)> {
         let Source::View(view) = &term.source else { return None };
-        let (length, shape) = (self.b.contents(view.buffer)?.bits.len(), self.known(&term.shape)?);
-        let is_whole = self.b.is_zero(view.offset) && shape.iter().product::<usize>() == length;
+        let (length, shape) = (self.ir.contents(view.buffer)?.bits.len(), self.known(&term.shape)?);
+        let is_whole = self.ir.is_zero(view.offset) && shape.iter().product::<usize>() == length;
         (is_whole && self.is_contiguous(term)).then_some((view.buffer, shape))
     }
 
@@ -263,7 +266,7 @@ impl Lowering<'_> {
         for (mut slot, argument) in slots.into_iter().zip(&arguments).filter_map(|(slot, term)| Some((slot?, term))) {
             self.fill(&mut slot, argument)?;
         }
-        self.b.push(Statement::Call(function));
+        self.ir.push(Statement::Call(function));
         match result {
             Some(slot) => self.take(&slot),
             None => self.unreached(Type::VOID),
@@ -276,10 +279,10 @@ impl Lowering<'_> {
         let slots: Vec<_> =
             data.iter().zip(arguments).map(|(data, term)| data.is_none().then(|| self.shared_slot(term.ty))).collect();
         let (function, result) =
-            (self.b.declare_function(), (returns != Type::VOID).then(|| self.shared_slot(returns)));
+            (self.ir.declare_function(), (returns != Type::VOID).then(|| self.shared_slot(returns)));
         self.recursions.push(Recursion { key, function, arguments: slots.clone(), result: result.clone() });
 
-        self.b.begin_function(function);
+        self.ir.begin_function(function);
         let mut received = Vec::new();
         for ((slot, data), original) in slots.iter().zip(data).zip(arguments) {
             let term = match data {
@@ -292,7 +295,7 @@ impl Lowering<'_> {
         if let Some(mut slot) = result {
             self.fill(&mut slot, &value)?;
         }
-        self.b.end();
+        self.ir.end();
         Ok(position)
     }
 }

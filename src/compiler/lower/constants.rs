@@ -51,10 +51,10 @@ impl Lowering<'_> {
 
     pub(super) fn import(&mut self, name: &str, ty: Type, constant: &Constant) -> Term {
         if let Some(number) = constant.numbers.get(0).filter(|_| constant.shape.is_empty()) {
-            let value = self.b.number(number);
+            let value = self.ir.number(number);
             return self.scalar(value);
         }
-        let buffer = self.b.constant(name, constant.numbers.clone());
+        let buffer = self.ir.constant(name, constant.numbers.clone());
         self.constant_view(ty, buffer, &constant.shape)
     }
 
@@ -68,11 +68,11 @@ impl Lowering<'_> {
     }
 
     fn export_numbers(&mut self, term: &Term, keep: &mut Vec<Buffer>) -> Result<Option<Arc<Numbers>>> {
-        if let Some(number) = term.is_scalar().then(|| self.b.as_number(term.value())).flatten() {
+        if let Some(number) = term.is_scalar().then(|| self.ir.as_number(term.value())).flatten() {
             return Ok(Some(Arc::new(Numbers::new(number.ty(), vec![number.bits()]))));
         }
         if let Some((buffer, _)) = self.whole_constant(term) {
-            return Ok(self.b.contents(buffer).cloned());
+            return Ok(self.ir.contents(buffer).cloned());
         }
         let length = self.length(&term.shape);
         let buffer = self.shared("kept", term.ty, length);

@@ -75,7 +75,7 @@ impl Lowering<'_> {
             (_, Some(upper), ..) => ("upper_bound", vec![upper]),
             (.., None, None) => return Ok(term),
             (.., offset, multiplier) => {
-                let [zero, one] = [0.0, 1.0].map(|x| self.b.real(x));
+                let [zero, one] = [0.0, 1.0].map(|x| self.ir.real(x));
                 ("offset_multiplier", vec![offset.unwrap_or(self.scalar(zero)), multiplier.unwrap_or(self.scalar(one))])
             }
         };

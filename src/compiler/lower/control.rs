@@ -34,7 +34,7 @@ impl Tail {
 impl Lowering<'_> {
     pub(super) fn exit_cell(&mut self) -> Buffer {
         let zero = self.int(0);
-        self.b.cell("exit", zero)
+        self.ir.cell("exit", zero)
     }
 
     pub(super) fn statements(&mut self, statements: &[Statement], tail: Tail) -> Result<Jumped> {
@@ -64,11 +64,11 @@ impl Lowering<'_> {
                 Jumped::No => {}
                 Jumped::Maybe if !is_last => {
                     let exit = self.frame.exit.expect("code that jumps has a cell");
-                    let (jump, none) = (self.b.get(exit), self.int(0));
-                    let goes_on = self.b.binary(Binary::Equal, jump, none);
-                    self.b.begin_if(goes_on);
+                    let (jump, none) = (self.ir.get(exit), self.int(0));
+                    let goes_on = self.ir.binary(Binary::Equal, jump, none);
+                    self.ir.begin_if(goes_on);
                     let jumped = self.at(statement.span, |this| this.sequence(rest, later, tail))?;
-                    self.b.end();
+                    self.ir.end();
                     return Ok(if jumped == Jumped::Yes { jumped } else { Jumped::Maybe });
                 }
                 jumped => return Ok(jumped),
@@ -84,15 +84,15 @@ impl Lowering<'_> {
         tail: Tail,
     ) -> Result<Jumped> {
         let condition = self.condition(condition)?;
-        if let Some(truth) = self.b.as_int(condition) {
+        if let Some(truth) = self.ir.as_int(condition) {
             let (first, later) = if truth == 1 { then } else { otherwise };
             return self.sequence(first, later, tail);
         }
-        self.b.begin_if(condition);
+        self.ir.begin_if(condition);
         let first = self.sequence(then.0, then.1, tail)?;
-        self.b.otherwise();
+        self.ir.otherwise();
         let second = self.sequence(otherwise.0, otherwise.1, tail)?;
-        self.b.end();
+        self.ir.end();
         Ok(if first == second { first } else { Jumped::Maybe })
     }
 
@@ -110,7 +110,7 @@ impl Lowering<'_> {
             }
             StatementKind::For { variable, first, last: Some(last), body } => {
                 let (first, last) = (self.expression(first)?, self.expression(last)?);
-                let end = self.b.add_int(last.value(), 1);
+                let end = self.ir.add_int(last.value(), 1);
                 return self.for_loop(*variable, [first.value(), end], body, |this, index| {
                     if first.taint.varies || last.taint.varies {
                         this.count_pass();
@@ -124,7 +124,7 @@ impl Lowering<'_> {
             StatementKind::Continue => return Ok(self.jump(CONTINUED, tail.of_pass)),
             StatementKind::Return(value) => {
                 let value = value.as_ref().map(|value| self.expression(value)).transpose()?;
-                if self.b.depth() == self.frame.depth {
+                if self.ir.depth() == self.frame.depth {
                     self.frame.result = value;
                     return Ok(Jumped::Yes);
                 }
@@ -140,8 +140,8 @@ impl Lowering<'_> {
 
     fn jump(&mut self, kind: i64, is_in_tail: bool) -> Jumped {
         if let Some(exit) = self.frame.exit.filter(|_| !is_in_tail) {
-            let kind = self.b.int(kind);
-            self.b.set(exit, kind);
+            let kind = self.ir.int(kind);
+            self.ir.set(exit, kind);
         }
         Jumped::Yes
     }
@@ -166,49 +166,49 @@ impl Lowering<'_> {
         body: &[Statement],
         item: impl FnOnce(&mut Self, Value) -> Result<Term>,
     ) -> Result<Jumped> {
-        let is_entered = self.b.binary(Binary::Less, start, end);
-        if self.b.is_zero(is_entered) {
+        let is_entered = self.ir.binary(Binary::Less, start, end);
+        if self.ir.is_zero(is_entered) {
             return Ok(Jumped::No);
         }
         let exits = Exits::of(body);
         if !exits.breaks && !exits.returns {
-            let index = self.b.begin_for(start, end);
+            let index = self.ir.begin_for(start, end);
             self.frame.bindings[variable] = Some(item(self, index)?);
             self.pass(body, None)?;
-            self.b.end();
+            self.ir.end();
             return Ok(Jumped::No);
         }
-        let (counter, goes_on) = (self.b.cell("counter", start), self.b.cell("goes_on", is_entered));
-        self.b.begin_while(goes_on);
-        let index = self.b.get(counter);
-        let next = self.b.add_int(index, 1);
-        let has_next = self.b.binary(Binary::Less, next, end);
-        self.b.set(counter, next);
-        self.b.set(goes_on, has_next);
+        let (counter, goes_on) = (self.ir.cell("counter", start), self.ir.cell("goes_on", is_entered));
+        self.ir.begin_while(goes_on);
+        let index = self.ir.get(counter);
+        let next = self.ir.add_int(index, 1);
+        let has_next = self.ir.binary(Binary::Less, next, end);
+        self.ir.set(counter, next);
+        self.ir.set(goes_on, has_next);
         self.frame.bindings[variable] = Some(item(self, index)?);
         let jumped = self.pass(body, Some(goes_on))?;
-        self.b.end();
+        self.ir.end();
         Ok(jumped)
     }
 
     fn while_loop(&mut self, condition: &Expression, body: &[Statement]) -> Result<Jumped> {
         let once = self.int(1);
-        let goes_on = self.b.cell("goes_on", once);
-        self.b.begin_while(goes_on);
+        let goes_on = self.ir.cell("goes_on", once);
+        self.ir.begin_while(goes_on);
         self.count_pass();
         let condition = self.condition(condition)?;
-        self.b.set(goes_on, condition);
-        let jumped = match self.b.as_int(condition) {
+        self.ir.set(goes_on, condition);
+        let jumped = match self.ir.as_int(condition) {
             Some(0) => Jumped::No,
             Some(_) => self.pass(body, Some(goes_on))?,
             None => {
-                self.b.begin_if(condition);
+                self.ir.begin_if(condition);
                 let jumped = self.pass(body, Some(goes_on))?;
-                self.b.end();
+                self.ir.end();
                 jumped
             }
         };
-        self.b.end();
+        self.ir.end();
         Ok(jumped)
     }
 
@@ -220,15 +220,15 @@ impl Lowering<'_> {
         let jumped = self.observing_pass(|this| this.statements(body, Tail::PASS))?;
         self.frame.exit = outer;
         let Some((exit, goes_on)) = exit.zip(goes_on).filter(|_| jumped != Jumped::No) else { return Ok(Jumped::No) };
-        let (jump, had_next) = (self.b.get(exit), self.b.get(goes_on));
-        let [none, broke, returned] = [0, BROKE, RETURNED].map(|kind| self.b.int(kind));
-        let stays = self.b.binary(Binary::Less, jump, broke);
-        let has_next = self.b.select(stays, had_next, none);
-        self.b.set(goes_on, has_next);
+        let (jump, had_next) = (self.ir.get(exit), self.ir.get(goes_on));
+        let [none, broke, returned] = [0, BROKE, RETURNED].map(|kind| self.ir.int(kind));
+        let stays = self.ir.binary(Binary::Less, jump, broke);
+        let has_next = self.ir.select(stays, had_next, none);
+        self.ir.set(goes_on, has_next);
         let Some(outer) = outer.filter(|_| exits.returns) else { return Ok(Jumped::No) };
-        let has_returned = self.b.binary(Binary::Equal, jump, returned);
-        let passed_on = self.b.select(has_returned, returned, none);
-        self.b.set(outer, passed_on);
+        let has_returned = self.ir.binary(Binary::Equal, jump, returned);
+        let passed_on = self.ir.select(has_returned, returned, none);
+        self.ir.set(outer, passed_on);
         Ok(Jumped::Maybe)
     }
 }

@@ -44,11 +44,11 @@ impl Lowering<'_> {
             this.require_same_shape(&variate, &drawn);
             this.each(&variate, |this, at| {
                 let (mut old, new) = (this.element(&variate, at)?, this.element(&drawn, at)?);
-                if let Op::Unary(Unary::ToReal, integer) = this.b.op(old) {
+                if let Op::Unary(Unary::ToReal, integer) = this.ir.op(old) {
                     old = integer;
                 }
                 let new = this.promote(new);
-                match this.b.op(old) {
+                match this.ir.op(old) {
                     Op::Load(buffer, address) => keep(this, buffer, address, new),
                     _ => this.refuse_variate(),
                 }
@@ -82,13 +82,13 @@ impl Lowering<'_> {
         if !row[0].is_scalar() {
             return self.refuse("a truncated variate can be drawn only one number at a time");
         }
-        let [zero, one, most] = [0, 1, MOST_TRIES].map(|n| self.b.int(n));
+        let [zero, one, most] = [0, 1, MOST_TRIES].map(|n| self.ir.int(n));
         let (mut slot, tries, goes_on) =
-            (self.slot(Type::REAL), self.b.cell("tries", zero), self.b.cell("goes_on", one));
-        self.b.begin_while(goes_on);
-        self.b.accumulate(tries, zero, one);
-        let tried = self.b.get(tries);
-        let is_hopeful = self.b.binary(Binary::LessEqual, tried, most);
+            (self.slot(Type::REAL), self.ir.cell("tries", zero), self.ir.cell("goes_on", one));
+        self.ir.begin_while(goes_on);
+        self.ir.accumulate(tries, zero, one);
+        let tried = self.ir.get(tries);
+        let is_hopeful = self.ir.binary(Binary::LessEqual, tried, most);
         self.require(is_hopeful, Failure::Reject, |_| format!("none of {MOST_TRIES} draws lay within the limits"));
         let drawn = self.draw_once(distribution, row)?;
         self.fill(&mut slot, &drawn)?;
@@ -98,9 +98,9 @@ impl Lowering<'_> {
         };
         let tests: Vec<_> = sides.filter_map(test).collect();
         let is_within = self.all(tests);
-        let is_outside = self.b.unary(Unary::Not, is_within);
-        self.b.set(goes_on, is_outside);
-        self.b.end();
+        let is_outside = self.ir.unary(Unary::Not, is_within);
+        self.ir.set(goes_on, is_outside);
+        self.ir.end();
         self.take(&slot)
     }
 }

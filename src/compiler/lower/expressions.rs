@@ -40,16 +40,16 @@ impl Lowering<'_> {
     /// 0 or 1.
     pub(super) fn condition(&mut self, expression: &Expression) -> Result<Value> {
         let value = self.number(expression)?;
-        let zero = if expression.ty.is_integer() { self.int(0) } else { self.b.real(0.0) };
-        let truth = self.b.binary(Binary::NotEqual, value, zero);
-        Ok(self.b.refined(truth))
+        let zero = if expression.ty.is_integer() { self.int(0) } else { self.ir.real(0.0) };
+        let truth = self.ir.binary(Binary::NotEqual, value, zero);
+        Ok(self.ir.refined(truth))
     }
 
     fn evaluate(&mut self, expression: &Expression) -> Result<Term> {
         let ty = expression.ty;
         let value = match &expression.kind {
-            Kind::Int(n) => self.b.int(*n),
-            Kind::Real(x) => self.b.real(*x),
+            Kind::Int(n) => self.ir.int(*n),
+            Kind::Real(x) => self.ir.real(*x),
             Kind::Text(_) => self.int(0),
             Kind::Variable(variable) => return self.variable(*variable),
             Kind::Call(callee, arguments) => {
@@ -59,14 +59,14 @@ impl Lowering<'_> {
             Kind::Builtin(builtin, arguments) => return self.builtin(*builtin, arguments, ty),
             Kind::Special(special, arguments) => {
                 let arguments: Vec<_> = arguments.iter().map(|argument| self.real(argument)).collect::<Result<_>>()?;
-                self.b.special(*special, &arguments)
+                self.ir.special(*special, &arguments)
             }
             Kind::Draw(draw, arguments) => {
-                let mut values = [self.b.real(0.0); 2];
+                let mut values = [self.ir.real(0.0); 2];
                 for (value, argument) in values.iter_mut().zip(arguments) {
                     *value = self.real(argument)?;
                 }
-                self.b.random(*draw, values)
+                self.ir.random(*draw, values)
             }
             Kind::Routine(routine, arguments) => {
                 let mut inputs = self.expressions(arguments)?;
@@ -78,7 +78,7 @@ impl Lowering<'_> {
             Kind::MapRect(function, arguments) => return self.map_rect(*function, arguments),
             Kind::Unary(UnaryOperator::Not, operand) => {
                 let truth = self.condition(operand)?;
-                self.b.unary(Unary::Not, truth)
+                self.ir.unary(Unary::Not, truth)
             }
             Kind::Unary(operator, operand) => {
                 let operand = self.expression(operand)?;
@@ -142,22 +142,22 @@ impl Lowering<'_> {
 
     fn logic(&mut self, operator: Operator, [first, second]: &[Expression; 2]) -> Result<Value> {
         let first = self.condition(first)?;
-        let goes_on = if operator == Operator::And { first } else { self.b.unary(Unary::Not, first) };
-        match self.b.as_int(goes_on) {
+        let goes_on = if operator == Operator::And { first } else { self.ir.unary(Unary::Not, first) };
+        match self.ir.as_int(goes_on) {
             Some(0) => Ok(first),
             Some(_) => self.condition(second),
             None if self.is_harmless(second, 8) => {
                 let second = self.condition(second)?;
-                Ok(self.b.binary(if operator == Operator::And { Binary::And } else { Binary::Or }, first, second))
+                Ok(self.ir.binary(if operator == Operator::And { Binary::And } else { Binary::Or }, first, second))
             }
             None => {
-                let cell = self.b.cell("truth", first);
-                self.b.begin_if(goes_on);
+                let cell = self.ir.cell("truth", first);
+                self.ir.begin_if(goes_on);
                 let second = self.condition(second)?;
-                self.b.set(cell, second);
-                self.b.end();
-                let (truth, zero) = (self.b.get(cell), self.int(0));
-                Ok(self.b.binary(Binary::NotEqual, truth, zero))
+                self.ir.set(cell, second);
+                self.ir.end();
+                let (truth, zero) = (self.ir.get(cell), self.int(0));
+                Ok(self.ir.binary(Binary::NotEqual, truth, zero))
             }
         }
     }
@@ -165,20 +165,20 @@ impl Lowering<'_> {
     fn choice(&mut self, [condition, then, otherwise]: &[Expression; 3], ty: Type) -> Result<Term> {
         let side = |this: &mut Self, side: &Expression| this.expression(side).and_then(|term| this.coerced(term, ty));
         let condition = self.condition(condition)?;
-        if let Some(truth) = self.b.as_int(condition) {
+        if let Some(truth) = self.ir.as_int(condition) {
             return side(self, if truth == 1 { then } else { otherwise });
         }
         if ty.is_scalar() && self.is_harmless(then, 1) && self.is_harmless(otherwise, 1) {
             let (then, otherwise) = (side(self, then)?.value(), side(self, otherwise)?.value());
-            let value = self.b.select(condition, then, otherwise);
+            let value = self.ir.select(condition, then, otherwise);
             return Ok(self.scalar(value));
         }
         let mut slot = self.slot(ty);
-        self.b.begin_if(condition);
+        self.ir.begin_if(condition);
         side(self, then).and_then(|term| self.fill(&mut slot, &term))?;
-        self.b.otherwise();
+        self.ir.otherwise();
         side(self, otherwise).and_then(|term| self.fill(&mut slot, &term))?;
-        self.b.end();
+        self.ir.end();
         self.take(&slot)
     }
 
@@ -188,9 +188,9 @@ impl Lowering<'_> {
         let items: Vec<_> = items.into_iter().map(|item| self.coerced(item, item_type)).collect::<Result<_>>()?;
         let mut shape = vec![self.int(items.len())];
         shape.extend(items.iter().take(1).flat_map(|first| &first.shape));
-        let bits = |item: &Term| Some(self.b.as_number(item.is_scalar().then(|| item.value())?)?.bits());
+        let bits = |item: &Term| Some(self.ir.as_number(item.is_scalar().then(|| item.value())?)?.bits());
         if let Some(bits) = items.iter().map(bits).collect() {
-            let buffer = self.b.constant("list", Arc::new(Numbers::new(number_type(ty), bits)));
+            let buffer = self.ir.constant("list", Arc::new(Numbers::new(number_type(ty), bits)));
             return Ok(self.whole(ty, shape, buffer));
         }
         let list = self.allocate("list", ty, shape, None);
@@ -210,7 +210,7 @@ impl Lowering<'_> {
             return self.copy(&place, item);
         }
         let address = self.address(container.view(), at);
-        self.b.store(container.view().buffer, address, item.value());
+        self.ir.store(container.view().buffer, address, item.value());
         Ok(())
     }
 }

@@ -11,19 +11,19 @@ const LONGEST_NAME: usize = 40;
 impl Lowering<'_> {
     /// The message is composed only if the check cannot be dropped. It must `show` values in the order of its text.
     pub(super) fn require(&mut self, condition: Value, kind: Failure, message: impl FnOnce(&mut Self) -> String) {
-        if !self.b.is_proved(condition) {
+        if !self.ir.is_proved(condition) {
             let subject = self.blame.subject.clone().map(|label| format!("in {}, ", self.spell(&label)));
             let text = subject.unwrap_or_default() + &message(self);
             let site = self.site(kind, &text);
             let shown = std::mem::take(&mut self.shown);
-            self.b.check(condition, site, shown);
+            self.ir.check(condition, site, shown);
         }
     }
 
     pub(super) fn site(&mut self, kind: Failure, text: &str) -> Site {
         match &self.blame.function {
-            Some(function) => self.b.site(kind, self.blame.span, &format!("{}: {text}", function.name())),
-            None => self.b.site(kind, self.blame.span, text),
+            Some(function) => self.ir.site(kind, self.blame.span, &format!("{}: {text}", function.name())),
+            None => self.ir.site(kind, self.blame.span, text),
         }
     }
 
@@ -44,7 +44,7 @@ impl Lowering<'_> {
     fn spell(&mut self, label: &Label) -> String {
         let text = self.context.sources.excerpt(label.span);
         let text = if text.len() > LONGEST_NAME || text.contains('\n') { "..." } else { text };
-        let indices: Vec<_> = label.indices.iter().map(|&index| self.b.add_int(index, 1)).collect();
+        let indices: Vec<_> = label.indices.iter().map(|&index| self.ir.add_int(index, 1)).collect();
         let part = if label.is_part { "part of " } else { "" };
         match self.show_list(&indices, ", ") {
             list if list.is_empty() => format!("{part}{text}"),
@@ -64,18 +64,18 @@ impl Lowering<'_> {
 
     pub(super) fn all(&mut self, conditions: impl IntoIterator<Item = Value>) -> Value {
         let truth = self.int(1);
-        conditions.into_iter().fold(truth, |all, condition| self.b.binary(Binary::And, all, condition))
+        conditions.into_iter().fold(truth, |all, condition| self.ir.binary(Binary::And, all, condition))
     }
 
     pub(super) fn is_between(&mut self, value: Value, low: i64, high: Value) -> Value {
-        let low = self.b.int(low);
-        let ends = [self.b.binary(Binary::LessEqual, low, value), self.b.binary(Binary::LessEqual, value, high)];
+        let low = self.ir.int(low);
+        let ends = [self.ir.binary(Binary::LessEqual, low, value), self.ir.binary(Binary::LessEqual, value, high)];
         self.all(ends)
     }
 
     /// Fails unless two sizes of `a` and `b` are equal.
     pub(super) fn require_match(&mut self, a: &Term, b: &Term, (m, n): (Value, Value)) {
-        let is_equal = self.b.binary(Binary::Equal, m, n);
+        let is_equal = self.ir.binary(Binary::Equal, m, n);
         self.require(is_equal, Failure::Fatal, |this| {
             format!("sizes do not match: {}, but {}", this.size_of(a, "one value"), this.size_of(b, "the other"))
         });
@@ -85,7 +85,7 @@ impl Lowering<'_> {
     pub(super) fn require_same_shape(&mut self, a: &Term, b: &Term) {
         for (axis, (&m, &n)) in a.shape.iter().zip(&b.shape).enumerate() {
             self.require_match(a, b, (m, n));
-            if axis < a.ty.dimensions && self.b.as_int(m) == Some(0) {
+            if axis < a.ty.dimensions && self.ir.as_int(m) == Some(0) {
                 break;
             }
         }
@@ -116,9 +116,9 @@ impl Lowering<'_> {
             self.require(is_size, Failure::Fatal, |this| {
                 format!("a size of {name} is {}, but must be from 0 to {MOST_ELEMENTS}", this.show(size))
             });
-            let counted = self.b.binary(Binary::Max, size, one);
-            length = self.b.multiply(length, counted);
-            let fits = self.b.binary(Binary::LessEqual, length, most);
+            let counted = self.ir.binary(Binary::Max, size, one);
+            length = self.ir.multiply(length, counted);
+            let fits = self.ir.binary(Binary::LessEqual, length, most);
             self.require(fits, Failure::Fatal, |this| {
                 format!(
                     "{name} has size {}, which passes the limit of {MOST_ELEMENTS} numbers",

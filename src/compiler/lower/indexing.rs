@@ -32,7 +32,7 @@ impl Lowering<'_> {
                 let origin =
                     Some(&position).filter(|term| term.label.as_ref().is_some_and(|label| !label.indices.is_empty()));
                 self.require_index(container, axis, position.value(), origin);
-                Ok(Pick::At(self.b.add_int(position.value(), -1)))
+                Ok(Pick::At(self.ir.add_int(position.value(), -1)))
             }
             Index::Range(first, last) => {
                 let (zero, one, size) = (self.int(0), self.int(1), container.shape[axis]);
@@ -41,21 +41,22 @@ impl Lowering<'_> {
                 if (first, last) == (one, size) {
                     return Ok(Pick::Range { start: zero, count: size });
                 }
-                let is_empty = self.b.binary(Binary::Less, last, first);
-                let ends = [self.b.binary(Binary::LessEqual, one, first), self.b.binary(Binary::LessEqual, last, size)];
+                let is_empty = self.ir.binary(Binary::Less, last, first);
+                let ends =
+                    [self.ir.binary(Binary::LessEqual, one, first), self.ir.binary(Binary::LessEqual, last, size)];
                 let is_inside = self.all(ends);
-                let is_valid = self.b.binary(Binary::Or, is_empty, is_inside);
+                let is_valid = self.ir.binary(Binary::Or, is_empty, is_inside);
                 self.require(is_valid, Failure::Fatal, |this| {
                     let (first, last) = (this.show(first), this.show(last));
                     format!("the range {first}:{last} is out of range: {}", this.size_of(container, "the container"))
                 });
-                let start = self.b.add_int(first, -1);
-                let count = self.b.subtract(last, start);
+                let start = self.ir.add_int(first, -1);
+                let count = self.ir.subtract(last, start);
                 // An empty range may lie anywhere, but a view must start inside its buffer.
-                let is_empty = self.b.as_int(count).map_or(is_empty, |count| if count > 0 { zero } else { one });
+                let is_empty = self.ir.as_int(count).map_or(is_empty, |count| if count > 0 { zero } else { one });
                 Ok(Pick::Range {
-                    start: self.b.select(is_empty, zero, start),
-                    count: self.b.select(is_empty, zero, count),
+                    start: self.ir.select(is_empty, zero, start),
+                    count: self.ir.select(is_empty, zero, count),
                 })
             }
         }
@@ -115,11 +116,11 @@ impl Lowering<'_> {
         let mut next = || kept.next().expect("each kept axis has a position");
         let position = |(axis, pick): (usize, &Pick)| match pick {
             Pick::At(position) => Ok(*position),
-            Pick::Range { start, .. } => Ok(self.b.add(*start, next())),
+            Pick::Range { start, .. } => Ok(self.ir.add(*start, next())),
             Pick::List(list) => {
                 let index = self.item(list, &[next()])?;
                 self.require_index(container, axis, index.value(), Some(&index));
-                Ok(self.b.add_int(index.value(), -1))
+                Ok(self.ir.add_int(index.value(), -1))
             }
         };
         picks.iter().enumerate().map(position).collect()
@@ -161,13 +162,13 @@ impl Lowering<'_> {
     pub(super) fn concatenated(&mut self, ty: Type, parts: [&Term; 2]) -> Result<Term> {
         let [a, b] = parts;
         let (zero, mut shape) = (self.int(0), a.shape.clone());
-        shape[0] = self.b.add(a.shape[0], b.shape[0]);
+        shape[0] = self.ir.add(a.shape[0], b.shape[0]);
         // An empty array says nothing of its elements' sizes.
         let is_empty =
-            parts.map(|part| if ty.dimensions > 0 { self.b.binary(Binary::Equal, part.shape[0], zero) } else { zero });
+            parts.map(|part| if ty.dimensions > 0 { self.ir.binary(Binary::Equal, part.shape[0], zero) } else { zero });
         for (axis, size) in shape.iter_mut().enumerate().skip(1) {
-            let other = self.b.select(is_empty[1], *size, b.shape[axis]);
-            *size = self.b.select(is_empty[0], other, *size);
+            let other = self.ir.select(is_empty[1], *size, b.shape[axis]);
+            *size = self.ir.select(is_empty[0], other, *size);
             self.require_match(a, b, (*size, other));
         }
         let joined = self.allocate("joined", ty, shape, None);

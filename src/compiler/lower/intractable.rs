@@ -3,8 +3,8 @@
 use super::sampling::Distribution;
 use super::terms::{MOVED, Term};
 use super::{Goal, Lowering, Result};
-use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Callee, FunctionId};
+use crate::compiler::check::{Type, stem};
 use crate::compiler::ir::{self, Binary, Buffer, Failure, Program, Storage, Unary, Value};
 use crate::compiler::syntax::tree::SectionKind;
 use crate::shared::density::Part;
@@ -24,21 +24,21 @@ pub struct Row {
 impl Lowering<'_> {
     /// `width` is what `Task::Measure` gives, or 1 for that task itself.
     pub fn task(mut self, task: Task, width: usize) -> Result<Program> {
-        let dimension = self.free_sizes()?.into_iter().sum();
+        let dimension = self.dimension()?;
         let given = if task == Task::Score { width } else { 0 };
-        let point = self.b.declare("point", ir::Type::Real, Storage::Input(dimension + given));
+        let point = self.ir.declare("point", ir::Type::Real, Storage::Input(dimension + given));
         let (buffer, start) = match task {
             Task::Score => (point, dimension),
-            _ => (self.b.declare("row", ir::Type::Real, Storage::Output(width)), 0),
+            _ => (self.ir.declare("row", ir::Type::Real, Storage::Output(width)), 0),
         };
         let row = Row { task, buffer, start, width, used: self.shared_zeros("used", Type::INT, 1) };
         self.goal = Goal::Task(row);
         self.parameters_at(point, true)?;
-        self.statements(self.context.program.section(SectionKind::Model), Default::default())?;
-        let used = self.b.get(row.used);
+        self.section(SectionKind::Model)?;
+        let used = self.ir.get(row.used);
         if task == Task::Measure {
             let (first, used) = (self.int(0), self.promote(used));
-            self.b.store(buffer, first, used);
+            self.ir.store(buffer, first, used);
         } else {
             self.require_width(Binary::Equal, used, row);
         }
@@ -50,8 +50,7 @@ impl Lowering<'_> {
         let instance = self.functions.instance(function);
         let (traits, is_posterior) = (instance.traits(), matches!(self.goal, Goal::Density(Part::Posterior)));
         if is_posterior && (traits.is_estimate || traits.is_unnormalized) {
-            let name = instance.name();
-            let stem = &name[..name.len() - "_lpdf".len()];
+            let (name, stem) = (instance.name(), stem(instance.name()));
             return self.refuse(format!(
                 "`{name}` is not an exact density, so it must be a term of its own: write `y ~ {stem}(...)`"
             ));
@@ -65,7 +64,7 @@ impl Lowering<'_> {
 
     fn surrogate(&mut self, function: FunctionId) -> Result<Option<FunctionId>> {
         let cheap = self.functions.surrogate(function).map_err(|error| vec![error])?;
-        self.has_surrogate |= cheap.is_some();
+        self.findings.has_surrogate |= cheap.is_some();
         Ok(cheap)
     }
 
@@ -80,12 +79,12 @@ impl Lowering<'_> {
         match self.goal {
             Goal::Density(Part::Surrogate) if has_surrogate && kind != Intractable::Simulator => {
                 let value = self.apply(term.function, term.operands)?.value();
-                self.b.target(value);
+                self.ir.target(value);
                 Ok(())
             }
             Goal::Task(row) if kind == Intractable::Estimate => {
                 let is_random = row.task == Task::Simulate;
-                let zero = self.b.real(0.0);
+                let zero = self.ir.real(0.0);
                 let estimate = if is_random { self.apply(term.function, term.operands)? } else { self.scalar(zero) };
                 self.extend_row(row, estimate)
             }
@@ -105,14 +104,14 @@ impl Lowering<'_> {
 
     fn note_intractable(&mut self, term: &Distribution, kind: Intractable) -> Result<()> {
         let name = &term.name;
-        self.has_likelihood |= term.is_likelihood();
+        self.findings.has_likelihood |= term.is_likelihood();
         if term.limits.iter().any(Option::is_some) {
             return self.refuse(format!("`{name}` cannot be truncated, because it {}", kind.text()));
         }
         if kind != Intractable::Estimate && !term.is_likelihood() {
             return self.refuse(format!("`{name}` {}, so what stands before `~` must be data", kind.text()));
         }
-        self.intractable = Some(match (self.intractable.unwrap_or(kind), kind) {
+        self.findings.intractable = Some(match (self.findings.intractable.unwrap_or(kind), kind) {
             (Intractable::Unnormalized { is_approximate: a }, Intractable::Unnormalized { is_approximate: b }) => {
                 Intractable::Unnormalized { is_approximate: a || b }
             }
@@ -148,11 +147,11 @@ impl Lowering<'_> {
         let (ty, place) = (self.functions.instance(function).parameters[0], self.claim(row, &operands[0]));
         let variate = self.lazy(ty, place.shape.clone(), MOVED, vec![place], move |this, inputs, at| {
             let number = this.element(&inputs[0], at)?;
-            Ok(if ty.is_integer() { this.b.unary(Unary::ToInt, number) } else { number })
+            Ok(if ty.is_integer() { this.ir.unary(Unary::ToInt, number) } else { number })
         })?;
         operands[0] = self.copied(&variate)?;
         let value = self.apply(function, operands)?.value();
-        self.b.target(value);
+        self.ir.target(value);
         Ok(())
     }
 
@@ -163,19 +162,19 @@ impl Lowering<'_> {
 
     /// The next part of the row, in the shape of `numbers`.
     fn claim(&mut self, row: Row, numbers: &Term) -> Term {
-        let (before, length) = (self.b.get(row.used), self.length(&numbers.shape));
-        let after = self.b.add(before, length);
-        self.b.set(row.used, after);
+        let (before, length) = (self.ir.get(row.used), self.length(&numbers.shape));
+        let after = self.ir.add(before, length);
+        self.ir.set(row.used, after);
         if row.task != Task::Measure {
             self.require_width(Binary::LessEqual, after, row);
         }
-        let offset = self.b.add_int(before, row.start as i64);
+        let offset = self.ir.add_int(before, row.start as i64);
         self.laid_out(numbers.ty.promoted(), numbers.shape.clone(), row.buffer, offset)
     }
 
     fn require_width(&mut self, relation: Binary, used: Value, row: Row) {
         let width = self.int(row.width);
-        let holds = self.b.binary(relation, used, width);
+        let holds = self.ir.binary(relation, used, width);
         self.require(holds, Failure::Fatal, |_| {
             format!(
                 "the terms that are simulated or estimated must give the same count of numbers, {}, every time",

@@ -29,14 +29,13 @@ use std::sync::Arc;
 
 pub use constants::{Constant, Evaluation};
 pub use observations::observed;
-pub use programs::SAVED;
+pub use programs::{Findings, SAVED};
 use rustc_hash::FxHashMap;
 
 use crate::compiler::check::typed::{self, FunctionId, Locals, ON_PARAMETERS};
 use crate::compiler::check::{Functions, Instance};
 use crate::compiler::ir::{Buffer, Builder, Program, Value};
 use crate::shared::density::Part;
-use crate::shared::simulation::Intractable;
 use crate::shared::source::{Diagnostic, Sources, Span};
 use slots::Slot;
 use terms::{Label, Term};
@@ -60,7 +59,7 @@ pub struct Context {
 
 /// Builds one program.
 pub struct Lowering<'a> {
-    b: Builder,
+    ir: Builder,
     context: &'a Context,
     functions: &'a mut Functions,
     frame: Frame,
@@ -77,9 +76,7 @@ pub struct Lowering<'a> {
     keeps_jacobian: bool,
     /// The running total, for a model that calls `target()`.
     total: Option<Buffer>,
-    has_likelihood: bool,
-    intractable: Option<Intractable>,
-    has_surrogate: bool,
+    findings: Findings,
     /// Results of branches whose size proved constant, or which were never used.
     settled_slots: FxHashMap<Buffer, Option<Value>>,
     steps: usize,
@@ -155,7 +152,7 @@ impl Frame {
 impl<'a> Lowering<'a> {
     pub fn new(context: &'a Context, functions: &'a mut Functions) -> Self {
         Self {
-            b: Builder::default(),
+            ir: Builder::default(),
             context,
             functions,
             frame: Frame::new(&context.program.locals, u64::MAX, 0),
@@ -168,16 +165,14 @@ impl<'a> Lowering<'a> {
             switches: Default::default(),
             keeps_jacobian: true,
             total: None,
-            has_likelihood: false,
-            intractable: None,
-            has_surrogate: false,
+            findings: Findings::default(),
             settled_slots: FxHashMap::default(),
             steps: 0,
         }
     }
 
     fn finish(self) -> Program {
-        let mut program = self.b.finish();
+        let mut program = self.ir.finish();
         slots::localize(&mut program, self.settled_slots);
         program
     }
@@ -185,11 +180,11 @@ impl<'a> Lowering<'a> {
     /// Lowers a piece of text. Failures inside it are reported there, if it is the user's.
     fn at<T>(&mut self, span: Span, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.steps += 1;
-        if self.steps.max(self.b.values.len()) > MOST_OPERATIONS {
+        if self.steps.max(self.ir.values.len()) > MOST_OPERATIONS {
             return self
                 .refuse(format!("with its calls inlined, the model passes the limit of {MOST_OPERATIONS} operations"));
         }
-        if self.b.depth().max(self.inlining.len()) > DEEPEST_NESTING {
+        if self.ir.depth().max(self.inlining.len()) > DEEPEST_NESTING {
             return self.refuse(format!("loops, branches and calls nest past the limit of {DEEPEST_NESTING} here"));
         }
         let outer = self.blame.span;

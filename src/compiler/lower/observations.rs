@@ -36,11 +36,9 @@ pub fn observed(program: &Program, functions: &Functions) -> Vec<Observed> {
     for kind in SectionKind::ALL {
         walk(program.section(kind), |statement, _| {
             let mut note = |variate: &Expression| {
-                variate
-                    .root(functions)
-                    .filter(|_| kind == SectionKind::Model)
-                    .into_iter()
-                    .for_each(|root| variates[root] += 1);
+                if let (Some(root), SectionKind::Model) = (variate.root(functions), kind) {
+                    variates[root] += 1;
+                }
             };
             if let StatementKind::Sample(sample) = &statement.kind {
                 note(&sample.operands[0]);
@@ -74,7 +72,7 @@ impl Lowering<'_> {
         });
         let [counter, is_open] = ["count", "is_open"].map(|name| self.shared_zeros(name, Type::INT, 1));
         self.run_observing(Task::Pointwise { count: counter, is_open, terms: terms.clone() })?;
-        let found = self.b.get(counter);
+        let found = self.ir.get(counter);
         let result = match terms {
             Some(terms) => {
                 self.require_count(Binary::Equal, found, &terms);
@@ -106,7 +104,7 @@ impl Lowering<'_> {
     fn run_observing(&mut self, task: Task) -> Result<()> {
         self.goal = Goal::Observations(Observations { task, passes: Vec::new() });
         self.parameters(true)?;
-        self.statements(self.context.program.section(SectionKind::Model), Default::default()).map(drop)
+        self.section(SectionKind::Model)
     }
 
     fn observations(&mut self) -> &mut Observations {
@@ -132,12 +130,12 @@ impl Lowering<'_> {
     fn close_observation(&mut self) {
         if let Task::Pointwise { is_open, .. } = self.observations().task {
             let no = self.int(0);
-            self.b.set(is_open, no);
+            self.ir.set(is_open, no);
         }
     }
 
     fn require_count(&mut self, relation: Binary, count: Value, terms: &Term) {
-        let holds = self.b.binary(relation, count, terms.shape[0]);
+        let holds = self.ir.binary(relation, count, terms.shape[0]);
         self.require(holds, Failure::Fatal, |_| {
             "the number of terms in the likelihood depends on the parameters".into()
         });
@@ -152,16 +150,16 @@ impl Lowering<'_> {
     fn record(&mut self, value: Value, joins: bool) {
         let Task::Pointwise { count, is_open, terms } = &self.observations().task else { return };
         let (count, is_open, terms) = (*count, *is_open, terms.clone());
-        let (joins, was_open) = (self.int(joins.into()), self.b.get(is_open));
-        let is_same = self.b.binary(Binary::And, joins, was_open);
-        let (is_new, before) = (self.b.unary(Unary::Not, is_same), self.b.get(count));
-        let after = self.b.add(before, is_new);
-        self.b.set(count, after);
-        self.b.set(is_open, joins);
+        let (joins, was_open) = (self.int(joins.into()), self.ir.get(is_open));
+        let is_same = self.ir.binary(Binary::And, joins, was_open);
+        let (is_new, before) = (self.ir.unary(Unary::Not, is_same), self.ir.get(count));
+        let after = self.ir.add(before, is_new);
+        self.ir.set(count, after);
+        self.ir.set(is_open, joins);
         if let Some(terms) = terms {
             self.require_count(Binary::LessEqual, after, &terms);
-            let (last, value) = (self.b.add_int(after, -1), self.promote(value));
-            self.b.accumulate(terms.view().buffer, last, value);
+            let (last, value) = (self.ir.add_int(after, -1), self.promote(value));
+            self.ir.accumulate(terms.view().buffer, last, value);
         }
     }
 
@@ -172,15 +170,12 @@ impl Lowering<'_> {
         let is_in_loop = self.note_observation();
         if let Task::Predictions(buffers) = &self.observations().task {
             let buffers = buffers.clone();
-            return self.draw(distribution, &|this, buffer, address, value| match buffers
-                .iter()
-                .find(|pair| pair.0 == buffer)
-            {
-                Some(&(_, prediction)) => {
-                    this.b.store(prediction, address, value);
-                    Ok(())
-                }
-                None => this.refuse_variate(),
+            return self.draw(distribution, &|this, buffer, address, value| {
+                let Some(&(_, prediction)) = buffers.iter().find(|pair| pair.0 == buffer) else {
+                    return this.refuse_variate();
+                };
+                this.ir.store(prediction, address, value);
+                Ok(())
             });
         }
         let spread = self.row_operands(distribution);

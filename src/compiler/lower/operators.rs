@@ -29,7 +29,7 @@ impl Lowering<'_> {
 
     /// Both as reals, unless both are integers.
     pub(super) fn alike(&mut self, a: Value, b: Value) -> (Value, Value) {
-        if self.b.ty(a) == self.b.ty(b) { (a, b) } else { (self.promote(a), self.promote(b)) }
+        if self.ir.ty(a) == self.ir.ty(b) { (a, b) } else { (self.promote(a), self.promote(b)) }
     }
 
     pub(super) fn arithmetic(&mut self, operator: Operator, a: Value, b: Value) -> Value {
@@ -37,8 +37,8 @@ impl Lowering<'_> {
 
         let (a, b) = self.alike(a, b);
         let (op, fits) = match operator {
-            Greater => return self.b.binary(Binary::Less, b, a),
-            GreaterEqual => return self.b.binary(Binary::LessEqual, b, a),
+            Greater => return self.ir.binary(Binary::Less, b, a),
+            GreaterEqual => return self.ir.binary(Binary::LessEqual, b, a),
             Less => (Binary::Less, None),
             LessEqual => (Binary::LessEqual, None),
             Equal => (Binary::Equal, None),
@@ -49,9 +49,9 @@ impl Lowering<'_> {
             Remainder => (Binary::Remainder, None),
             _ => (Binary::Divide, None),
         };
-        if self.b.ty(a) == ir::Type::Int {
+        if self.ir.ty(a) == ir::Type::Int {
             if let Some(fits) = fits {
-                let fits = self.b.binary(fits, a, b);
+                let fits = self.ir.binary(fits, a, b);
                 self.require(fits, Failure::Fatal, |this| {
                     format!("{} {} {} overflows a 64-bit integer", this.show(a), operator.text(), this.show(b))
                 });
@@ -59,39 +59,39 @@ impl Lowering<'_> {
                 self.require_quotient(a, b);
             }
         }
-        self.b.binary(op, a, b)
+        self.ir.binary(op, a, b)
     }
 
     fn require_quotient(&mut self, a: Value, b: Value) {
-        let [zero, minus_one, least] = [0, -1, i64::MIN].map(|n| self.b.int(n));
-        let is_divisor = self.b.binary(Binary::NotEqual, b, zero);
+        let [zero, minus_one, least] = [0, -1, i64::MIN].map(|n| self.ir.int(n));
+        let is_divisor = self.ir.binary(Binary::NotEqual, b, zero);
         self.require(is_divisor, Failure::Domain, |this| format!("the integer {} is divided by 0", this.show(a)));
-        let escapes = [(a, least), (b, minus_one)].map(|(value, bad)| self.b.binary(Binary::NotEqual, value, bad));
-        let fits = self.b.binary(Binary::Or, escapes[0], escapes[1]);
+        let escapes = [(a, least), (b, minus_one)].map(|(value, bad)| self.ir.binary(Binary::NotEqual, value, bad));
+        let fits = self.ir.binary(Binary::Or, escapes[0], escapes[1]);
         self.require(fits, Failure::Fatal, |this| format!("{} / -1 overflows a 64-bit integer", this.show(a)));
     }
 
     /// Negation or the absolute value, which overflow for the least integer.
     pub(super) fn signed(&mut self, op: Unary, a: Value) -> Value {
-        if self.b.ty(a) == ir::Type::Int {
+        if self.ir.ty(a) == ir::Type::Int {
             let zero = self.int(0);
-            let fits = self.b.binary(Binary::SubtractFits, zero, a);
+            let fits = self.ir.binary(Binary::SubtractFits, zero, a);
             self.require(fits, Failure::Fatal, |this| format!("-({}) overflows a 64-bit integer", this.show(a)));
         }
-        self.b.unary(op, a)
+        self.ir.unary(op, a)
     }
 
     pub(super) fn small_power(&mut self, base: Value, exponent: Value) -> Option<Value> {
-        let exponent = self.b.as_number(exponent)?.to_real();
+        let exponent = self.ir.as_number(exponent)?.to_real();
         if exponent.fract() != 0.0 || exponent.abs() > LARGEST_PRODUCT_POWER {
             return None;
         }
-        let (one, base, whole) = (self.b.real(1.0), self.promote(base), exponent.abs() as u32);
+        let (one, base, whole) = (self.ir.real(1.0), self.promote(base), exponent.abs() as u32);
         let power = (0..u32::BITS - whole.leading_zeros()).rev().fold(one, |power, bit| {
-            let square = self.b.multiply(power, power);
-            if whole >> bit & 1 == 1 { self.b.multiply(square, base) } else { square }
+            let square = self.ir.multiply(power, power);
+            if whole >> bit & 1 == 1 { self.ir.multiply(square, base) } else { square }
         });
-        Some(if exponent < 0.0 { self.b.divide(one, power) } else { power })
+        Some(if exponent < 0.0 { self.ir.divide(one, power) } else { power })
     }
 
     /// Adds up the values that `body` passes to its last argument.
@@ -99,10 +99,10 @@ impl Lowering<'_> {
         &mut self,
         body: impl FnOnce(&mut Self, &dyn Fn(&mut Self, Value)) -> Result<()>,
     ) -> Result<Term> {
-        let (first, zero) = (self.int(0), self.b.real(0.0));
-        let total = self.b.cell("sum", zero);
-        body(self, &|this, value| this.b.accumulate(total, first, value))?;
-        let value = self.b.get(total);
+        let (first, zero) = (self.int(0), self.ir.real(0.0));
+        let total = self.ir.cell("sum", zero);
+        body(self, &|this, value| this.ir.accumulate(total, first, value))?;
+        let value = self.ir.get(total);
         Ok(self.scalar(value))
     }
 
@@ -113,7 +113,7 @@ impl Lowering<'_> {
             let inputs = vec![self.rereadable(a)?, self.rereadable(b)?];
             return self.lazy(ty, shape, COMPUTED, inputs, |this, inputs, at| {
                 let (x, y) = (this.element(&inputs[0], &at[..1])?, this.element(&inputs[1], &at[1..])?);
-                Ok(this.b.multiply(x, y))
+                Ok(this.ir.multiply(x, y))
             });
         }
         self.require_match(&a, &b, (a.shape[a.shape.len() - 1], b.shape[0]));
@@ -121,7 +121,7 @@ impl Lowering<'_> {
             return self.sum(|this, add| {
                 this.each(&a, |this, at| {
                     let (x, y) = (this.element(&a, at)?, this.element(&b, at)?);
-                    let product = this.b.multiply(x, y);
+                    let product = this.ir.multiply(x, y);
                     add(this, product);
                     Ok(())
                 })
@@ -142,7 +142,7 @@ impl Lowering<'_> {
     pub(super) fn routine(&mut self, routine: Routine, inputs: Vec<Matrix>, shape: Vec<Value>) -> Result<Term> {
         let result = self.allocate(routine.name(), Type::MATRIX, shape, None);
         let output = self.matrix(result.clone())?;
-        self.b.push(Statement::Routine { routine, inputs, output });
+        self.ir.push(Statement::Routine { routine, inputs, output });
         Ok(result)
     }
 }

@@ -70,7 +70,7 @@ impl<'a> Lowering<'a> {
     fn sweep(&mut self, sweep: Sweep) -> Result<()> {
         self.goal = Goal::Prior(sweep);
         self.section(SectionKind::TransformedParameters)?;
-        self.statements(self.context.program.section(SectionKind::Model), Default::default()).map(drop)
+        self.section(SectionKind::Model)
     }
 
     /// The parameters that expressions need, other than `own` where it is named directly.
@@ -102,7 +102,8 @@ impl<'a> Lowering<'a> {
 
     /// Whether a variable of the blocks cannot be computed yet.
     pub(super) fn is_undrawn(&self, variable: VariableId) -> bool {
-        matches!(&self.goal, Goal::Prior(sweep) if self.inlining.is_empty() && self.frame.locals.variables[variable].depends & !sweep.drawn != 0)
+        let Goal::Prior(sweep) = &self.goal else { return false };
+        self.inlining.is_empty() && self.frame.locals.variables[variable].depends & !sweep.drawn != 0
     }
 
     pub(super) fn skips_statement(&self, statement: &Statement) -> bool {
@@ -150,7 +151,7 @@ impl<'a> Lowering<'a> {
         let holds_variate =
             |declaration: &&Declaration| match (self.binding(declaration.variable).source, &variate.source) {
                 (Source::View(view), Source::Scalar(value)) => {
-                    matches!(self.b.op(*value), Op::Load(buffer, _) if buffer == view.buffer)
+                    matches!(self.ir.op(*value), Op::Load(buffer, _) if buffer == view.buffer)
                 }
                 (Source::View(view), _) => variate.reads().first() == Some(&view.buffer),
                 _ => false,
@@ -163,15 +164,15 @@ impl<'a> Lowering<'a> {
         }
         let (whole, bounded) = (self.binding(declaration.variable), self.with_bounds(declaration, distribution)?);
         self.draw(&bounded, &|this, buffer, address, value| {
-            let old = this.b.load(buffer, address);
-            let is_first = this.b.binary(Binary::NotEqual, old, old);
+            let old = this.ir.load(buffer, address);
+            let is_first = this.ir.binary(Binary::NotEqual, old, old);
             this.require(is_first, Failure::Fatal, |this| {
                 format!(
                     "{} has another prior too, and their product cannot be drawn from",
                     this.name_or(&whole, "this")
                 )
             });
-            this.b.store(buffer, address, value);
+            this.ir.store(buffer, address, value);
             Ok(())
         })?;
         // Sorting draws that share one distribution is the same as waiting until they come in order.
@@ -191,10 +192,10 @@ impl<'a> Lowering<'a> {
         let Distribution { name, function, operands, mut limits } = distribution.clone();
         let [lower, upper] = [&declaration.lower, &declaration.upper]
             .map(|bound| bound.as_ref().map(|bound| self.expression(bound)).transpose());
-        let zero = self.b.real(0.0);
+        let zero = self.ir.real(0.0);
         let bounds = [lower?.or((declaration.form == Form::PositiveOrdered).then(|| self.scalar(zero))), upper?];
         let constant = |term: &Term| {
-            term.is_scalar().then(|| self.b.as_number(term.value())).flatten().map(|number| number.to_real())
+            term.is_scalar().then(|| self.ir.as_number(term.value())).flatten().map(|number| number.to_real())
         };
         let location = SYMMETRIC
             .iter()
@@ -225,8 +226,8 @@ impl<'a> Lowering<'a> {
         let fill = |this: &mut Self, item: Term, at: &[_]| {
             let first = vec![this.int(0); item.shape.len()];
             let old = this.element(&item, &first)?;
-            let is_unset = this.b.binary(Binary::NotEqual, old, old);
-            this.b.begin_if(is_unset);
+            let is_unset = this.ir.binary(Binary::NotEqual, old, old);
+            this.ir.begin_if(is_unset);
             let drawn = match (&flat, &bounds) {
                 (Some(name), _) => this.call_library(name, vec![item])?,
                 (_, Some((lower, upper))) => {
@@ -242,7 +243,7 @@ impl<'a> Lowering<'a> {
                 }
             };
             this.store_item(&whole, at, &drawn)?;
-            this.b.end();
+            this.ir.end();
             Ok(())
         };
         if flat.is_some() {

@@ -16,6 +16,12 @@ pub const SAVED: [SectionKind; 3] =
 
 pub struct DensityProgram {
     pub program: Program,
+    pub findings: Findings,
+}
+
+/// What lowering learns about a density on the way.
+#[derive(Default)]
+pub struct Findings {
     pub has_likelihood: bool,
     pub intractable: Option<Intractable>,
     pub has_surrogate: bool,
@@ -80,10 +86,14 @@ impl Lowering<'_> {
         parameters.map(size).collect()
     }
 
+    pub(super) fn dimension(&self) -> Result<usize> {
+        Ok(self.free_sizes()?.into_iter().sum())
+    }
+
     /// Binds the parameters to the point that the program is given, and runs the block that transforms them.
     pub(super) fn parameters(&mut self, with_transformed: bool) -> Result<()> {
-        let dimension = self.free_sizes()?.into_iter().sum();
-        let point = self.b.declare("point", ir::Type::Real, Storage::Input(dimension));
+        let dimension = self.dimension()?;
+        let point = self.ir.declare("point", ir::Type::Real, Storage::Input(dimension));
         self.parameters_at(point, with_transformed)
     }
 
@@ -108,14 +118,8 @@ impl Lowering<'_> {
     pub fn density(mut self, part: Part) -> Result<DensityProgram> {
         (self.goal, self.keeps_jacobian) = (Goal::Density(part), part != Part::WithoutJacobian);
         self.parameters(true)?;
-        self.statements(self.context.program.section(SectionKind::Model), Default::default())?;
-        Ok(DensityProgram {
-            has_likelihood: self.has_likelihood,
-            intractable: self.intractable,
-            has_surrogate: self.has_surrogate,
-            switches: std::mem::take(&mut self.switches.places),
-            program: self.finish(),
-        })
+        self.section(SectionKind::Model)?;
+        Ok(DensityProgram { findings: std::mem::take(&mut self.findings), program: self.finish() })
     }
 
     /// The next variable in a row of output, whose first index is the fastest. Moves `offset` past it.
@@ -131,7 +135,7 @@ impl Lowering<'_> {
         let shapes: Vec<_> =
             terms.iter().map(|term| self.known(&term.shape).expect("an output's shape is fixed")).collect();
         let width = shapes.iter().map(|shape| shape.iter().product::<usize>()).sum();
-        let (row, mut offset) = (self.b.declare("row", ir::Type::Real, Storage::Output(width)), 0);
+        let (row, mut offset) = (self.ir.declare("row", ir::Type::Real, Storage::Output(width)), 0);
         terms.iter().zip(&shapes).try_for_each(|(term, shape)| {
             let place = self.columns(term.ty, shape, row, &mut offset);
             self.copy(&place, term)
@@ -145,7 +149,7 @@ impl Lowering<'_> {
     /// Writes the `wanted` variables, in the order of their declarations, each block's as soon as it has run.
     pub fn outputs(mut self, wanted: &[VariableId]) -> Result<Program> {
         let context = self.context;
-        let (row, mut offset) = (self.b.declare("row", ir::Type::Real, Storage::Output(self.width(wanted))), 0);
+        let (row, mut offset) = (self.ir.declare("row", ir::Type::Real, Storage::Output(self.width(wanted))), 0);
         let is_wanted = |variable: VariableId| wanted.binary_search(&variable).is_ok();
         let is_needed =
             |kind: &SectionKind| context.program.declarations(*kind).any(|(one, _)| is_wanted(one.variable));
@@ -178,9 +182,9 @@ impl Lowering<'_> {
 
     /// Reads a point and then the values of the `given` parameters. Writes the point with those in place.
     pub fn unconstraining(mut self, given: &[VariableId]) -> Result<Program> {
-        let (context, dimension) = (self.context, self.free_sizes()?.into_iter().sum());
-        let input = self.b.declare("given", ir::Type::Real, Storage::Input(dimension + self.width(given)));
-        let output = self.b.declare("point", ir::Type::Real, Storage::Output(dimension));
+        let (context, dimension) = (self.context, self.dimension()?);
+        let input = self.ir.declare("given", ir::Type::Real, Storage::Input(dimension + self.width(given)));
+        let output = self.ir.declare("point", ir::Type::Real, Storage::Output(dimension));
         let (mut offset, mut next_given) = (0, dimension);
         for (declaration, variable) in context.program.declarations(SectionKind::Parameters) {
             let old = self.coordinates(declaration, input, &mut offset.clone());

@@ -5,7 +5,7 @@
 use super::terms::{Source, Term};
 use super::{Goal, Lowering, Result};
 use crate::compiler::check::typed::{Callee, Expression, FunctionId, Kind, Law, Sample, Spread};
-use crate::compiler::check::{Functions, Type, is_density};
+use crate::compiler::check::{Functions, Type, is_density, stem};
 use crate::compiler::ir::{Buffer, Failure, Unary, Value};
 use crate::compiler::syntax::tree::{Operator, UnaryOperator};
 use crate::shared::density::Part;
@@ -67,18 +67,18 @@ impl Lowering<'_> {
 
     /// Whether a term has to be computed at all.
     fn is_needed(&mut self, is_likelihood: bool) -> bool {
-        self.has_likelihood |= is_likelihood;
+        self.findings.has_likelihood |= is_likelihood;
         self.total.is_some() || self.is_wanted(is_likelihood)
     }
 
     fn contribute(&mut self, value: Value, is_likelihood: bool, is_negated: bool) {
         let (first, value) = (self.int(0), self.promote(value));
-        let value = if is_negated { self.b.unary(Unary::Negate, value) } else { value };
+        let value = if is_negated { self.ir.unary(Unary::Negate, value) } else { value };
         if let Some(total) = self.total {
-            self.b.accumulate(total, first, value);
+            self.ir.accumulate(total, first, value);
         }
         if self.is_wanted(is_likelihood) {
-            self.b.target(value);
+            self.ir.target(value);
         }
     }
 
@@ -114,8 +114,7 @@ impl Lowering<'_> {
                     return this.add_expression(part);
                 };
                 let instance = this.functions.instance(function);
-                let name = instance.name().rsplit_once('_').map_or("", |(stem, _)| stem);
-                this.add_distribution(name, function, operands, [None; 2], None)
+                this.add_distribution(stem(instance.name()), function, operands, [None; 2], None)
             })
         })
     }
@@ -212,9 +211,11 @@ impl Lowering<'_> {
         self.require_within(&row[0], limits.each_ref().map(Option::as_ref), "its truncation limit")?;
         let density = self.apply(function, row.clone())?.value();
         let mass = self.log_mass(&distribution.name, instance.name().ends_with("_lpmf"), limits, &row[1..])?;
-        let count = self.length(&row[0].shape);
+        // A cdf that takes containers has already summed over them.
+        let is_summed = row[1..].iter().any(|argument| !argument.is_scalar());
+        let count = self.length(if is_summed { &[] } else { &row[0].shape });
         let masses = self.arithmetic(Operator::Multiply, count, mass);
-        Ok(self.b.subtract(density, masses))
+        Ok(self.ir.subtract(density, masses))
     }
 
     /// The log of the probability between the limits, which are included.
@@ -226,7 +227,7 @@ impl Lowering<'_> {
         arguments: &[Term],
     ) -> Result<Value> {
         let below = lower.as_ref().map(|lower| match is_discrete {
-            true => Term { source: Source::Scalar(self.b.add_int(lower.value(), -1)), ..lower.clone() },
+            true => Term { source: Source::Scalar(self.ir.add_int(lower.value(), -1)), ..lower.clone() },
             false => lower.clone(),
         });
         let mut cdf = |suffix: &str, limit: &Term| {

@@ -29,14 +29,14 @@ pub struct Joined {
 impl Lowering<'_> {
     pub(super) fn joined(&mut self) -> Joined {
         let zero = self.int(0);
-        Joined { buffer: self.shared("joined", Type::REAL, zero), length: self.b.cell("length", zero) }
+        Joined { buffer: self.shared("joined", Type::REAL, zero), length: self.ir.cell("length", zero) }
     }
 
     pub(super) fn append(&mut self, joined: &Joined, piece: &Term) -> Result<()> {
-        let mut length = self.b.get(joined.length);
+        let mut length = self.ir.get(joined.length);
         let place = self.next_part(piece.ty, piece.shape.clone(), joined.buffer, &mut length);
-        self.b.push(Statement::Allocate { buffer: joined.buffer, length, fill: None });
-        self.b.set(joined.length, length);
+        self.ir.push(Statement::Allocate { buffer: joined.buffer, length, fill: None });
+        self.ir.set(joined.length, length);
         self.copy(&place, piece)
     }
 
@@ -44,23 +44,23 @@ impl Lowering<'_> {
     pub(super) fn slot(&mut self, ty: Type) -> Slot {
         let (zero, unset) = (self.int(0), self.unset(ty));
         let buffer = if ty.rank() == 0 {
-            self.b.cell("result", unset)
+            self.ir.cell("result", unset)
         } else {
             // Marks where `localize` may allocate it.
-            let buffer = self.b.declare("result", number_type(ty), Storage::Shared);
-            self.b.push(Statement::Allocate { buffer, length: zero, fill: None });
+            let buffer = self.ir.declare("result", number_type(ty), Storage::Shared);
+            self.ir.push(Statement::Allocate { buffer, length: zero, fill: None });
             self.settled_slots.insert(buffer, None);
             buffer
         };
-        let sizes = (0..ty.rank()).map(|_| self.b.cell("size", zero)).collect();
-        Slot { ty, buffer, sizes, depth: Some(self.b.depth()), agreed: None }
+        let sizes = (0..ty.rank()).map(|_| self.ir.cell("size", zero)).collect();
+        Slot { ty, buffer, sizes, depth: Some(self.ir.depth()), agreed: None }
     }
 
     /// A buffer of zeros that every function sees.
     pub(super) fn shared(&mut self, name: &str, ty: Type, length: Value) -> Buffer {
-        let buffer = self.b.declare(name, number_type(ty), Storage::Shared);
-        let fill = Some(if ty.is_integer() { self.int(0) } else { self.b.real(0.0) });
-        self.b.push(Statement::Allocate { buffer, length, fill });
+        let buffer = self.ir.declare(name, number_type(ty), Storage::Shared);
+        let fill = Some(if ty.is_integer() { self.int(0) } else { self.ir.real(0.0) });
+        self.ir.push(Statement::Allocate { buffer, length, fill });
         buffer
     }
 
@@ -71,8 +71,8 @@ impl Lowering<'_> {
 
     /// One that every function sees.
     pub(super) fn shared_slot(&mut self, ty: Type) -> Slot {
-        let buffer = self.b.declare("passed", number_type(ty), Storage::Shared);
-        let sizes = (0..ty.rank()).map(|_| self.b.declare("size", ir::Type::Int, Storage::Shared)).collect();
+        let buffer = self.ir.declare("passed", number_type(ty), Storage::Shared);
+        let sizes = (0..ty.rank()).map(|_| self.ir.declare("size", ir::Type::Int, Storage::Shared)).collect();
         Slot { ty, buffer, sizes, depth: None, agreed: None }
     }
 
@@ -80,18 +80,18 @@ impl Lowering<'_> {
         let one = self.int(1);
         for (&cell, &size) in slot.sizes.iter().zip(&term.shape) {
             if slot.depth.is_none() {
-                self.b.push(Statement::Allocate { buffer: cell, length: one, fill: None });
+                self.ir.push(Statement::Allocate { buffer: cell, length: one, fill: None });
             }
-            self.b.set(cell, size);
+            self.ir.set(cell, size);
         }
-        let is_visible = |&size: &Value| self.b.as_int(size).is_some() || Some(self.b.depth_of(size)) <= slot.depth;
+        let is_visible = |&size: &Value| self.ir.as_int(size).is_some() || Some(self.ir.depth_of(size)) <= slot.depth;
         let agreed = slot.agreed.get_or_insert_with(|| term.shape.iter().map(|&size| Some(size)).collect());
         for (agreed, &size) in agreed.iter_mut().zip(&term.shape) {
             *agreed = agreed.filter(|&other| is_visible(&size) && self.is_same(size, other));
         }
-        if !self.b.is_local(slot.buffer) {
+        if !self.ir.is_local(slot.buffer) {
             let length = self.length(&term.shape);
-            self.b.push(Statement::Allocate { buffer: slot.buffer, length, fill: None });
+            self.ir.push(Statement::Allocate { buffer: slot.buffer, length, fill: None });
         }
         let place = self.whole(slot.ty, term.shape.clone(), slot.buffer);
         self.copy(&place, term)
@@ -101,7 +101,7 @@ impl Lowering<'_> {
     pub(super) fn peek(&mut self, slot: &Slot) -> Result<Term> {
         let agreed = |axis: usize| slot.agreed.as_ref().and_then(|agreed| agreed[axis]);
         let shape =
-            (0..slot.sizes.len()).map(|axis| agreed(axis).unwrap_or_else(|| self.b.get(slot.sizes[axis]))).collect();
+            (0..slot.sizes.len()).map(|axis| agreed(axis).unwrap_or_else(|| self.ir.get(slot.sizes[axis]))).collect();
         let term = self.whole(slot.ty, shape, slot.buffer);
         if term.is_scalar() { self.copied(&term) } else { Ok(term) }
     }

@@ -19,7 +19,7 @@ enum Carried {
 impl Lowering<'_> {
     fn carry(&mut self, term: &Term) -> Result<Carried> {
         let is_constant = if term.is_scalar() {
-            self.b.as_number(term.value()).is_some()
+            self.ir.as_number(term.value()).is_some()
         } else {
             self.whole_constant(term).is_some()
         };
@@ -52,7 +52,7 @@ impl Lowering<'_> {
     /// The part of a buffer that starts at `offset`, which is moved past it.
     pub(super) fn next_part(&mut self, ty: Type, shape: Vec<Value>, buffer: Buffer, offset: &mut Value) -> Term {
         let (start, length) = (*offset, self.length(&shape));
-        *offset = self.b.add(start, length);
+        *offset = self.ir.add(start, length);
         self.laid_out(ty, shape, buffer, start)
     }
 
@@ -60,7 +60,7 @@ impl Lowering<'_> {
         let zero = self.int(0);
         shapes.into_iter().fold(zero, |total, shape| {
             let length = self.length(shape);
-            self.b.add(total, length)
+            self.ir.add(total, length)
         })
     }
 
@@ -68,7 +68,7 @@ impl Lowering<'_> {
         let (own, arguments) = (self.expressions(&solve.inputs)?, self.expressions(&solve.arguments)?);
         let [relative_tolerance, absolute_tolerance, steps] =
             solve.controls.each_ref().map(|control| self.real(control));
-        let most_steps = self.b.unary(Unary::ToInt, steps?);
+        let most_steps = self.ir.unary(Unary::ToInt, steps?);
         let (zero, one) = (self.int(0), self.int(1));
         let size = |position: usize, otherwise| {
             own.get(position).and_then(|term| term.shape.first().copied()).unwrap_or(otherwise)
@@ -96,7 +96,7 @@ impl Lowering<'_> {
             }
         }
         let input_length = self.total_length(packed.iter().map(|term| &term.shape));
-        let (inputs, mut offset) = (self.b.local("inputs", ir::Type::Real, input_length, None), zero);
+        let (inputs, mut offset) = (self.ir.local("inputs", ir::Type::Real, input_length, None), zero);
         for term in &packed {
             let place = self.next_part(term.ty.promoted(), term.shape.clone(), inputs, &mut offset);
             self.copy(&place, term)?;
@@ -111,7 +111,7 @@ impl Lowering<'_> {
         let output_length = self.length(&result_shape);
         let outputs = self.allocate("solution", ty, result_shape, None);
         let site = self.site(Failure::Reject, "");
-        self.b.push(Statement::Solve(Box::new(Solve {
+        self.ir.push(Statement::Solve(Box::new(Solve {
             solver: solve.solver,
             system,
             argument,
@@ -141,20 +141,20 @@ impl Lowering<'_> {
         states: Value,
         [argument, result]: [Buffer; 2],
     ) -> Result<ir::Function> {
-        let (states, function) = (self.carry(&self.scalar(states))?, self.b.declare_function());
-        self.b.begin_function(function);
+        let (states, function) = (self.carry(&self.scalar(states))?, self.ir.declare_function());
+        self.ir.begin_function(function);
         let mut offset = self.int(0);
         let arguments = carried.iter().map(|one| self.receive(one, argument, &mut offset)).collect::<Result<_>>()?;
         let (states, value) = (self.receive(&states, argument, &mut offset)?.value(), self.apply(id, arguments)?);
         let length = self.length(&value.shape);
-        let is_complete = self.b.binary(Binary::Equal, length, states);
+        let is_complete = self.ir.binary(Binary::Equal, length, states);
         self.require(is_complete, Failure::Fatal, |this| {
             let name = this.functions.instance(id).name().to_owned();
             format!("`{name}` returns {} values, but the state has {}", this.show(length), this.show(states))
         });
         let place = self.whole(value.ty.promoted(), value.shape.clone(), result);
         self.copy(&place, &value)?;
-        self.b.end();
+        self.ir.end();
         Ok(function)
     }
 
@@ -168,7 +168,7 @@ impl Lowering<'_> {
             let arguments = [Ok(common)].into_iter().chain(own).collect::<Result<_>>()?;
             this.apply(function, arguments).and_then(|result| this.append(&joined, &result))
         })?;
-        let length = self.b.get(joined.length);
+        let length = self.ir.get(joined.length);
         let all = self.whole(Type::VECTOR, vec![length], joined.buffer);
         self.copied(&all)
     }

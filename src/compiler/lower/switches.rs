@@ -13,7 +13,6 @@ use crate::shared::source::Span;
 
 #[derive(Default)]
 pub struct Switches {
-    pub places: Vec<Span>,
     /// In a probe: for each place the sum of its results, and the passes that open-ended loops have made.
     probe: Option<(Term, Buffer)>,
     /// Within a solver's system, whose switches are smoothed by the solution.
@@ -30,11 +29,10 @@ impl Lowering<'_> {
     pub fn probe(mut self, places: &[Span]) -> Result<Program> {
         let sums = self.shared_zeros("switches", Type::REAL, places.len());
         let sums = self.constant_view(Type::VECTOR, sums, &[places.len()]);
-        let probe = Some((sums.clone(), self.shared_zeros("passes", Type::INT, 1)));
-        (self.goal, self.switches) =
-            (Goal::Density(Part::Posterior), Switches { places: places.into(), probe, are_ignored: false });
+        self.switches.probe = Some((sums.clone(), self.shared_zeros("passes", Type::INT, 1)));
+        (self.goal, self.findings.switches) = (Goal::Density(Part::Posterior), places.into());
         self.parameters(true)?;
-        self.statements(self.context.program.section(SectionKind::Model), Default::default())?;
+        self.section(SectionKind::Model)?;
         self.write_row(&[sums])?;
         Ok(self.finish())
     }
@@ -61,7 +59,7 @@ impl Lowering<'_> {
         if operands.iter().all(|operand| operand.ty.is_integer()) {
             return Ok(());
         }
-        let places = &mut self.switches.places;
+        let places = &mut self.findings.switches;
         let position = places.iter().position(|&place| place == expression.span).unwrap_or(places.len());
         let Some((sums, _)) = self.switches.probe.clone().filter(|_| position < places.len()) else {
             places.extend((position == places.len()).then_some(expression.span));
@@ -72,10 +70,10 @@ impl Lowering<'_> {
         self.each(&state, |this, at| {
             // Weighting by position tells apart the orders of a permutation.
             let (value, weight) = (this.element(&state, at)?, at.first().copied().unwrap_or(position));
-            let weight = this.b.add_int(weight, 1);
+            let weight = this.ir.add_int(weight, 1);
             let (value, weight) = (this.promote(value), this.promote(weight));
-            let weighted = this.b.multiply(value, weight);
-            this.b.accumulate(sums.view().buffer, position, weighted);
+            let weighted = this.ir.multiply(value, weight);
+            this.ir.accumulate(sums.view().buffer, position, weighted);
             Ok(())
         })
     }
@@ -84,8 +82,8 @@ impl Lowering<'_> {
         let operands = self.expressions(operands)?;
         self.zip(ty, operands, |this, pair| {
             let (x, y) = (this.promote(pair[0].value()), this.promote(pair[1].value()));
-            let ratio = this.b.divide(x, y);
-            Ok(this.b.unary(Unary::ToInt, ratio))
+            let ratio = this.ir.divide(x, y);
+            Ok(this.ir.unary(Unary::ToInt, ratio))
         })
     }
 
@@ -96,10 +94,10 @@ impl Lowering<'_> {
         else {
             return;
         };
-        let [first, one, most] = [0, 1, MOST_PASSES].map(|n| self.b.int(n));
-        self.b.accumulate(passes, first, one);
-        let made = self.b.get(passes);
-        let is_few = self.b.binary(Binary::LessEqual, made, most);
+        let [first, one, most] = [0, 1, MOST_PASSES].map(|n| self.ir.int(n));
+        self.ir.accumulate(passes, first, one);
+        let made = self.ir.get(passes);
+        let is_few = self.ir.binary(Binary::LessEqual, made, most);
         self.require(is_few, Failure::Reject, |_| String::new());
     }
 }

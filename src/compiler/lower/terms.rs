@@ -129,13 +129,13 @@ impl Term {
 
 impl Lowering<'_> {
     pub(super) fn scalar(&self, value: Value) -> Term {
-        let ty = if self.b.ty(value) == ir::Type::Int { Type::INT } else { Type::REAL };
-        let taint = Taint { varies: self.b.as_number(value).is_none(), is_likelihood: false };
+        let ty = if self.ir.ty(value) == ir::Type::Int { Type::INT } else { Type::REAL };
+        let taint = Taint { varies: self.ir.as_number(value).is_none(), is_likelihood: false };
         Term { taint, ..Term::new(ty, Vec::new(), Source::Scalar(value)) }
     }
 
     pub(super) fn int(&mut self, n: usize) -> Value {
-        self.b.int(n as i64)
+        self.ir.int(n as i64)
     }
 
     pub(super) fn ints(&mut self, numbers: &[usize]) -> Vec<Value> {
@@ -143,20 +143,20 @@ impl Lowering<'_> {
     }
 
     pub(super) fn promote(&mut self, value: Value) -> Value {
-        if self.b.ty(value) == ir::Type::Int { self.b.unary(Unary::ToReal, value) } else { value }
+        if self.ir.ty(value) == ir::Type::Int { self.ir.unary(Unary::ToReal, value) } else { value }
     }
 
     /// What an element holds before it is assigned, as in Stan.
     pub(super) fn unset(&mut self, ty: Type) -> Value {
-        if ty.is_integer() { self.b.int(i32::MIN.into()) } else { self.b.real(f64::NAN) }
+        if ty.is_integer() { self.ir.int(i32::MIN.into()) } else { self.ir.real(f64::NAN) }
     }
 
     pub(super) fn is_same(&self, a: Value, b: Value) -> bool {
-        a == b || self.b.as_int(a).is_some_and(|n| self.b.as_int(b) == Some(n))
+        a == b || self.ir.as_int(a).is_some_and(|n| self.ir.as_int(b) == Some(n))
     }
 
     pub(super) fn known(&self, values: &[Value]) -> Option<Vec<usize>> {
-        values.iter().map(|&value| usize::try_from(self.b.as_int(value)?).ok()).collect()
+        values.iter().map(|&value| usize::try_from(self.ir.as_int(value)?).ok()).collect()
     }
 
     /// A term whose elements are computed from those of `inputs` where they are read. A scalar is computed now.
@@ -192,7 +192,7 @@ impl Lowering<'_> {
             Source::Scalar(value) => Ok(*value),
             Source::View(view) => {
                 let address = self.address(view, at);
-                Ok(self.b.load(view.buffer, address))
+                Ok(self.ir.load(view.buffer, address))
             }
             Source::Lazy(lazy) => {
                 let outer = std::mem::replace(&mut self.blame, lazy.blame.clone());
@@ -205,23 +205,23 @@ impl Lowering<'_> {
 
     pub(super) fn address(&mut self, view: &View, at: &[Value]) -> Value {
         // The outermost loop's term comes first, so that the partial sums are hoisted.
-        let mut steps: Vec<_> = view.strides.iter().zip(at).map(|(&stride, &i)| self.b.multiply(i, stride)).collect();
-        steps.sort_by_key(|&step| self.b.depth_of(step));
-        steps.into_iter().fold(view.offset, |address, step| self.b.add(address, step))
+        let mut steps: Vec<_> = view.strides.iter().zip(at).map(|(&stride, &i)| self.ir.multiply(i, stride)).collect();
+        steps.sort_by_key(|&step| self.ir.depth_of(step));
+        steps.into_iter().fold(view.offset, |address, step| self.ir.add(address, step))
     }
 
     /// A loop from 0 up to `count`.
     pub(super) fn repeat(&mut self, count: Value, body: impl FnOnce(&mut Self, Value) -> Result<()>) -> Result<()> {
-        match self.b.as_int(count) {
+        match self.ir.as_int(count) {
             Some(..=0) => Ok(()),
             Some(1) => {
                 let only = self.int(0);
                 body(self, only)
             }
             _ => {
-                let index = self.b.begin_count(count);
+                let index = self.ir.begin_count(count);
                 body(self, index)?;
-                self.b.end();
+                self.ir.end();
                 Ok(())
             }
         }
@@ -248,7 +248,7 @@ impl Lowering<'_> {
 
     pub(super) fn length(&mut self, shape: &[Value]) -> Value {
         let one = self.int(1);
-        shape.iter().fold(one, |length, &size| self.b.multiply(length, size))
+        shape.iter().fold(one, |length, &size| self.ir.multiply(length, size))
     }
 
     /// Strides for axes that are ordered from the slowest to the fastest.
@@ -258,7 +258,7 @@ impl Lowering<'_> {
         for (position, &axis) in axes.iter().enumerate().rev() {
             strides[axis] = stride;
             if position > 0 {
-                stride = self.b.multiply(stride, shape[axis]);
+                stride = self.ir.multiply(stride, shape[axis]);
             }
         }
         strides
@@ -277,7 +277,7 @@ impl Lowering<'_> {
 
     pub(super) fn allocate(&mut self, name: &str, ty: Type, shape: Vec<Value>, fill: Option<Value>) -> Term {
         let length = self.length(&shape);
-        let buffer = self.b.local(name, number_type(ty), length, fill);
+        let buffer = self.ir.local(name, number_type(ty), length, fill);
         self.whole(ty, shape, buffer)
     }
 
@@ -288,7 +288,7 @@ impl Lowering<'_> {
             let value = this.element(from, at)?;
             let value = if into.ty.is_integer() { value } else { this.promote(value) };
             let address = this.address(view, at);
-            this.b.store(view.buffer, address, value);
+            this.ir.store(view.buffer, address, value);
             Ok(())
         })
     }
@@ -297,7 +297,7 @@ impl Lowering<'_> {
     pub(super) fn stored_as(&mut self, name: &str, term: &Term) -> Result<Term> {
         if term.is_scalar() {
             let value = self.element(term, &[])?;
-            let cell = self.b.cell(name, value);
+            let cell = self.ir.cell(name, value);
             return Ok(self.whole(term.ty, Vec::new(), cell).standing_for(term));
         }
         let stored = self.allocate(name, term.ty, term.shape.clone(), None);
@@ -323,7 +323,7 @@ impl Lowering<'_> {
         let Source::View(view) = &term.source else { return false };
         let wanted = self.strides(&term.shape, &layout(term.ty));
         (0..wanted.len())
-            .all(|axis| self.is_same(view.strides[axis], wanted[axis]) || self.b.as_int(term.shape[axis]) == Some(1))
+            .all(|axis| self.is_same(view.strides[axis], wanted[axis]) || self.ir.as_int(term.shape[axis]) == Some(1))
     }
 
     pub(super) fn contiguous(&mut self, term: Term) -> Result<Term> {

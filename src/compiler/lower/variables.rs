@@ -70,7 +70,7 @@ impl Lowering<'_> {
         let (locals, variable) = (self.frame.locals.clone(), declaration.variable);
         let declared = &locals.variables[variable];
         let (ty, shape) = (declared.ty, self.declared_shape(declaration)?);
-        let (unset, first_new) = (self.unset(ty), self.b.buffers.len());
+        let (unset, first_new) = (self.unset(ty), self.ir.buffers.len());
         let value = declaration.value.as_ref().filter(|_| !self.is_undrawn(variable));
         let mut term = match value {
             Some(value) => self.expression(value)?,
@@ -92,7 +92,7 @@ impl Lowering<'_> {
             return self.name_value(variable, declaration.version, term);
         }
         // A buffer that was made for the value can be the variable's own.
-        let is_new = |buffer: &Buffer| buffer.index() >= first_new && self.b.is_local(*buffer);
+        let is_new = |buffer: &Buffer| buffer.index() >= first_new && self.ir.is_local(*buffer);
         if !(term.reads().iter().all(is_new) && self.is_contiguous(&term)) {
             term = self.stored_as(&declared.name, &term)?;
         }
@@ -105,8 +105,9 @@ impl Lowering<'_> {
     fn conformed(&mut self, value: Term, place: &Term) -> Result<Term> {
         self.require_same_shape(place, &value);
         let sizes = place.shape.iter().zip(&value.shape);
-        let shape =
-            sizes.map(|(&declared, &found)| if self.b.as_int(declared).is_some() { declared } else { found }).collect();
+        let shape = sizes
+            .map(|(&declared, &found)| if self.ir.as_int(declared).is_some() { declared } else { found })
+            .collect();
         self.coerced(Term { shape, ..value }, place.ty)
     }
 
@@ -150,7 +151,7 @@ impl Lowering<'_> {
         // An element that is named twice is updated from its old value both times.
         if may_repeat && let Some(operator) = operator.take() {
             let old = self
-                .zip(addresses.ty, vec![addresses.clone()], move |this, at| Ok(this.b.load(buffer, at[0].value())))?;
+                .zip(addresses.ty, vec![addresses.clone()], move |this, at| Ok(this.ir.load(buffer, at[0].value())))?;
             let new = self.binary(operator, [old, value], addresses.ty)?;
             value = self.copied(&new)?;
         }
@@ -163,16 +164,16 @@ impl Lowering<'_> {
             let (number, address) = (this.element(&value, at)?, this.element(&addresses, at)?);
             let number = if is_real { this.promote(number) } else { number };
             match operator {
-                None => this.b.store(buffer, address, number),
-                Some(Operator::Add) if is_real => this.b.accumulate(buffer, address, number),
+                None => this.ir.store(buffer, address, number),
+                Some(Operator::Add) if is_real => this.ir.accumulate(buffer, address, number),
                 Some(Operator::Subtract) if is_real => {
                     let negated = this.signed(Unary::Negate, number);
-                    this.b.accumulate(buffer, address, negated);
+                    this.ir.accumulate(buffer, address, negated);
                 }
                 Some(operator) => {
-                    let old = this.b.load(buffer, address);
+                    let old = this.ir.load(buffer, address);
                     let new = this.arithmetic(operator, old, number);
-                    this.b.store(buffer, address, new);
+                    this.ir.store(buffer, address, new);
                 }
             }
             Ok(())

@@ -126,6 +126,22 @@ fn infer<'p>(size: VariableId, program: &'p Program, data: &Data) -> Option<(i64
     from_shape.or_else(from_labels)
 }
 
+/// `length` copies of a whole number, as the variable's type.
+fn copies(variable: &Variable, number: i64, length: usize) -> Numbers {
+    if variable.ty.is_integer() {
+        Numbers::ints(vec![number; length])
+    } else {
+        Numbers::reals(vec![number as f64; length])
+    }
+}
+
+fn missing(variable: &Variable, shape: &[usize], program: &Program, data: &Data) -> Diagnostic {
+    let is_unused = |name: &&String| program.declarations(SectionKind::Data).all(|(_, other)| *other.name != **name);
+    let guess = did_you_mean(&variable.name, data.keys().filter(is_unused).map(String::as_str));
+    let message = format!("the data has no `{}`, which must be {}", variable.name, describe(shape));
+    Diagnostic::new(variable.span, message).help(guess)
+}
+
 impl Compiler {
     /// Gives the `optional` variables that were absent, and now hold placeholders.
     pub(super) fn bind(
@@ -135,52 +151,28 @@ impl Compiler {
         rng: &mut Rng,
     ) -> Result<Vec<VariableId>, Fault> {
         let program = self.context.program.clone();
-        let (mut errors, mut absent, mut inferred) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut errors, mut absent, mut inferred) = (Vec::new(), Vec::new(), Vec::<(VariableId, String)>::new());
         for (declaration, variable) in program.declarations(SectionKind::Data) {
-            let id = declaration.variable;
             if !errors.is_empty() && !self.has_sizes(declaration) {
                 continue;
             }
-            let shape: Vec<_> = match declaration.sizes.is_empty() {
-                true => Vec::new(),
-                false => self
-                    .evaluate(rng, |lowering| lowering.data_sizes(declaration))?
-                    .iter()
-                    .map(Constant::as_size)
-                    .collect(),
-            };
+            let (id, shape) = (declaration.variable, self.shape(declaration, rng)?);
             let length = shape.iter().product();
             let numbers = if let Some(found) = data.remove(&*variable.name) {
                 convert(variable, &shape, found).map_err(|error| {
-                    let uses = |&&(size, _): &&(VariableId, String)| {
-                        declaration.sizes.iter().any(|one| offset_from(one, size).is_some())
-                    };
-                    let help = error.help.clone().or(inferred.iter().find(uses).map(|(_, note)| note.clone()));
-                    error.help(help)
+                    let uses = |size| declaration.sizes.iter().any(|one| offset_from(one, size).is_some());
+                    let note = inferred.iter().find(|(size, _)| uses(*size)).map(|(_, note)| note.clone());
+                    Diagnostic { help: error.help.or(note), ..error }
                 })
             } else if let Some((size, witness)) = infer(id, &program, &data).filter(|_| shape.is_empty()) {
-                inferred.push((
-                    id,
-                    format!("`{}` was not given, and was taken to be {size} from `{witness}`", variable.name),
-                ));
-                Ok(if variable.ty.is_integer() { Numbers::ints([size]) } else { Numbers::reals([size as f64]) })
+                let note = format!("`{}` was not given, and was taken to be {size} from `{witness}`", variable.name);
+                inferred.push((id, note));
+                Ok(copies(variable, size, 1))
             } else if length == 0 || optional.contains(&id) {
                 absent.push(id);
-                Ok(if variable.ty.is_integer() {
-                    Numbers::ints(vec![1; length])
-                } else {
-                    Numbers::reals(vec![1.0; length])
-                })
+                Ok(copies(variable, 1, length))
             } else {
-                let is_unused =
-                    |name: &&String| program.declarations(SectionKind::Data).all(|(_, other)| *other.name != **name);
-                let guess = did_you_mean(&variable.name, data.keys().filter(is_unused).map(String::as_str));
-
-                Err(Diagnostic::new(
-                    variable.span,
-                    format!("the data has no `{}`, which must be {}", variable.name, describe(&shape)),
-                )
-                .help(guess))
+                Err(missing(variable, &shape, &program, &data))
             };
             match numbers {
                 Ok(numbers) => drop(self.context.constants.insert(id, Constant { shape, numbers: Arc::new(numbers) })),
@@ -188,6 +180,13 @@ impl Compiler {
             }
         }
         if errors.is_empty() { Ok(absent) } else { Err(fault(&self.context.sources, &errors)) }
+    }
+
+    fn shape(&self, declaration: &Declaration, rng: &mut Rng) -> Result<Vec<usize>, Fault> {
+        if declaration.sizes.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(self.evaluate(rng, |lowering| lowering.data_sizes(declaration))?.iter().map(Constant::as_size).collect())
     }
 
     /// Whether its sizes plainly use only variables that have been bound.

@@ -19,7 +19,7 @@ pub(super) struct ModelEvaluator<'a> {
 
 impl Density for Model {
     fn facts(&self) -> &Facts {
-        &self.facts
+        self.lazy.facts.get_or_init(|| self.gather_facts())
     }
 
     fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
@@ -43,7 +43,7 @@ impl Model {
         }
         match part {
             Part::Posterior | Part::Tractable => Ok(&self.posterior),
-            _ => self.parts[part as usize].get_or_init(compile).as_ref().map_err(Fault::clone),
+            _ => self.lazy.parts[part as usize].get_or_init(compile).as_ref().map_err(Fault::clone),
         }
     }
 }
@@ -82,7 +82,7 @@ impl Evaluator for ModelEvaluator<'_> {
     }
 
     fn values(&mut self, points: &[f64], values: &mut [f64]) -> Result<(), Fault> {
-        let (batched, dimension) = (self.runner.run_batches(points, values), self.model.facts.dimension);
+        let (batched, dimension) = (self.runner.run_batches(points, values), self.model.dimension);
         for (index, value) in values.iter_mut().enumerate() {
             *value = if index < batched {
                 self.settle(Ok(*value))

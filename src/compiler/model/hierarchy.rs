@@ -27,9 +27,9 @@ struct Standardized<'a> {
 
 impl Model {
     pub(super) fn standardized(&self) -> Option<impl Hierarchy> {
-        let programs = self.standardization.get_or_init(|| {
+        let programs = self.lazy.standardization.get_or_init(|| {
             let prior = self.compiler.lower(|lowering| lowering.density(Part::Prior)).ok()?;
-            let structure = Structure::find(prior.program, self.facts.dimension)?;
+            let structure = Structure::find(prior.program, self.dimension)?;
             let (placer, posterior) = (
                 Executable::new(structure.placer()),
                 self.posterior.rewritten(|density| structure.before(density, true)),

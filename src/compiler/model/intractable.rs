@@ -14,14 +14,14 @@ struct TaskRunner<'a> {
 impl Model {
     /// Fails unless the whole likelihood can be evaluated.
     pub(super) fn require_tractable(&self) -> Result<(), Fault> {
-        self.facts.intractable.map_or(Ok(()), |kind| {
+        self.findings.intractable.map_or(Ok(()), |kind| {
             Err(Fault::Model(format!("error: this needs the value of the likelihood, which {}", kind.text())))
         })
     }
 
     pub(super) fn task_runner(&self, task: Task, width: usize) -> Result<Box<dyn Simulator + '_>, Fault> {
         let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.task(task, width))?));
-        let executable = self.tasks[task as usize].get_or_init(compile).as_ref().map_err(Fault::clone)?;
+        let executable = self.lazy.tasks[task as usize].get_or_init(compile).as_ref().map_err(Fault::clone)?;
         Ok(Box::new(TaskRunner { model: self, executable, runner: executable.runner() }))
     }
 }

@@ -2,6 +2,7 @@
 
 mod data;
 mod density;
+mod facts;
 mod hierarchy;
 mod intractable;
 mod jumps;
@@ -17,13 +18,13 @@ use super::check::typed::{self, VariableId};
 use super::check::{Functions, check};
 pub use super::executable::Stage;
 use super::executable::{Executable, Explanation, Stop, run_once};
-use super::lower::{Constant, Context, Evaluation, Lowering, SAVED};
+use super::lower::{Constant, Context, Evaluation, Findings, Lowering, SAVED};
 use super::syntax;
 pub use super::syntax::Loader;
 use super::syntax::tree::{self, SectionKind};
 use crate::shared::data::Data;
 use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::facts::{Facts, ParameterBlock};
+use crate::shared::facts::Facts;
 use crate::shared::source::{Diagnostic, Sources};
 
 /// The most numbers that a run may save for one draw.
@@ -48,16 +49,24 @@ pub struct DataDeclaration {
     pub upper: Option<String>,
 }
 
-/// A model with its data. Programs other than the posterior's are compiled when they are first asked for.
+/// A model with its data.
 pub struct Model {
     compiler: Compiler,
-    facts: Facts,
     variables: Vec<Variable>,
     /// The same variables, as the checker numbers them.
     saved: Vec<VariableId>,
+    dimension: usize,
     /// For each parameter, its unconstrained coordinates.
     coordinates: Vec<std::ops::Range<usize>>,
     posterior: Executable,
+    findings: Findings,
+    lazy: Lazy,
+}
+
+/// What is worked out when it is first asked for.
+#[derive(Default)]
+struct Lazy {
+    facts: OnceLock<Facts>,
     /// By `Part`.
     parts: [OnceLock<Result<Executable, Fault>>; 6],
     /// By `Task`.
@@ -187,59 +196,25 @@ impl Model {
     /// The `optional` data may be absent.
     fn build(definition: Definition, data: Data, seed: u64, optional: &[VariableId]) -> Result<Self, Fault> {
         let Definition { sources, program, functions, .. } = definition;
-        let context =
-            Context { sources, program: program.clone(), constants: Default::default(), shapes: Default::default() };
+        let context = Context { sources, program, constants: Default::default(), shapes: Default::default() };
         let (mut compiler, mut rng) =
             (Compiler { context, functions: Mutex::new(functions) }, Rng::seed_from_u64(!seed));
         let absent = compiler.bind(data, optional, &mut rng)?;
         let (saved, variables): (Vec<_>, Vec<_>) = compiler.prepare(&absent, &mut rng)?.into_iter().unzip();
 
-        let mut facts = program.facts.clone();
-        let mut coordinates = Vec::new();
-        let derived = variables.iter().filter(|variable| variable.section != Section::Parameters);
-        facts.derived_count = derived.map(|variable| variable.shape.iter().product::<usize>()).sum();
-        let sizes = compiler.lower(|lowering| lowering.free_sizes())?;
-        for (((declaration, _), size), variable) in
-            program.declarations(SectionKind::Parameters).zip(sizes).zip(&variables)
-        {
-            let range = facts.dimension..facts.dimension + size;
-            facts.dimension = range.end;
-            facts.parameter_names.extend(variable.columns());
-            if let Some(name) = &declaration.block {
-                match facts.blocks.iter_mut().find(|block| block.name == *name) {
-                    Some(block) => block.coordinates.extend(range.clone()),
-                    None => {
-                        facts.blocks.push(ParameterBlock { name: name.clone(), coordinates: range.clone().collect() })
-                    }
-                }
-            }
-            coordinates.push(range);
+        let (mut dimension, mut coordinates) = (0, Vec::new());
+        for size in compiler.lower(|lowering| lowering.free_sizes())? {
+            coordinates.push(dimension..dimension + size);
+            dimension += size;
         }
         let density = compiler.lower(|lowering| lowering.density(Part::Posterior))?;
-        if !density.switches.is_empty() && !facts.nonsmooth {
-            let probe = Executable::new(compiler.lower(|lowering| lowering.probe(&density.switches))?);
-            let switch = jumps::find(&probe, facts.dimension, density.switches.len());
-            facts.jump = switch.map(|switch| compiler.context.sources.line_of(density.switches[switch]));
-        }
-        (facts.intractable, facts.has_surrogate) = (density.intractable, density.has_surrogate);
-        let posterior = Executable::new(density.program);
-        let cost = posterior.cost();
-        (facts.has_likelihood, facts.value_cost, facts.gradient_cost) =
-            (density.has_likelihood, cost.value, cost.gradient);
-        let (parts, tasks, standardization, parameters, unconstrainers) = Default::default();
-        Ok(Self {
-            compiler,
-            facts,
-            variables,
-            saved,
-            coordinates,
-            posterior,
-            parts,
-            tasks,
-            standardization,
-            parameters,
-            unconstrainers,
-        })
+        let (posterior, findings) = (Executable::new(density.program), density.findings);
+        Ok(Self { compiler, variables, saved, dimension, coordinates, posterior, findings, lazy: Lazy::default() })
+    }
+
+    /// The number of unconstrained coordinates.
+    pub fn dimension(&self) -> usize {
+        self.dimension
     }
 
     /// Parameters, transformed parameters and generated quantities, in the order of their declarations.
@@ -247,8 +222,8 @@ impl Model {
         &self.variables
     }
 
-    pub fn emit(&self, stage: Stage) -> Result<String, Fault> {
-        Ok(self.posterior.text(stage))
+    pub fn emit(&self, stage: Stage) -> String {
+        self.posterior.text(stage)
     }
 
     #[cfg(test)]

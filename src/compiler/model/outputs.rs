@@ -119,7 +119,7 @@ impl Model {
 
     pub(super) fn parameter_outputs(&self) -> Result<&Outputs, Fault> {
         let compile = || self.outputs_where(|variable| variable.section == Section::Parameters);
-        self.parameters.get_or_init(compile).as_ref().map_err(Fault::clone)
+        self.lazy.parameters.get_or_init(compile).as_ref().map_err(Fault::clone)
     }
 
     /// Overwrites the coordinates of the parameters that `values` has, and marks those coordinates in the result.
@@ -137,7 +137,7 @@ impl Model {
             is_set[range.clone()].fill(true);
         }
         let executable = {
-            let mut compiled = self.unconstrainers.lock().expect("compiling does not panic");
+            let mut compiled = self.lazy.unconstrainers.lock().expect("compiling does not panic");
             if !compiled.iter().any(|(known, _)| *known == given) {
                 let program = self.compiler.lower(|lowering| lowering.unconstraining(&given))?;
                 compiled.push((given.clone(), Arc::new(Executable::new(program))));

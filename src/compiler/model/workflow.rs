@@ -39,7 +39,7 @@ impl Model {
     fn require_likelihood(&self) -> Result<(), Fault> {
         let absent =
             || Fault::Model("error: the model has no likelihood: no density in it has data as its variate".into());
-        self.facts.has_likelihood.then_some(()).ok_or_else(absent)
+        self.findings.has_likelihood.then_some(()).ok_or_else(absent)
     }
 
     /// A column for each observation, in the order that the model meets them.
@@ -49,8 +49,7 @@ impl Model {
         let counter = self.compile_outputs(Vec::new(), self.compiler.lower(|lowering| lowering.pointwise(None))?);
         let (mut counter, mut rng, mut count) = (counter.evaluator(), Rng::seed_from_u64(0), [0.0]);
         for attempt in 1.. {
-            let point: Vec<_> =
-                (0..self.facts.dimension).map(|_| rng.random_range(-2.0..2.0) / attempt as f64).collect();
+            let point: Vec<_> = (0..self.dimension).map(|_| rng.random_range(-2.0..2.0) / attempt as f64).collect();
             match counter.row(&point, &mut rng, &mut count)? {
                 None => break,
                 Some(why) if attempt == MOST_POINTS => {

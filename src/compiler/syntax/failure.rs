@@ -40,6 +40,11 @@ pub fn block_order() -> String {
     format!("the blocks are, in order: {}", SectionKind::ALL.map(SectionKind::text).join(", "))
 }
 
+/// Says that something has been removed from Stan, and what replaces it.
+pub fn removed(span: Span, what: &str, current: &str) -> Diagnostic {
+    Diagnostic::new(span, format!("{what} is no longer Stan")).help(format!("write `{current}`"))
+}
+
 /// The language feature that a word belongs to, if that is one that vinemc leaves out.
 pub fn left_out(word: &str, span: Span) -> Option<Diagnostic> {
     let feature = match word {
@@ -70,7 +75,8 @@ pub fn describe(error: &Error<Rule>, text: &str, origin: Span) -> Diagnostic {
         code(text).take_while(|&(offset, _)| offset < at).filter(|(_, c)| !c.is_whitespace()).collect();
     let stop = Stop { text, origin, at, expected, before };
     stop.odd_character()
-        .or_else(|| stop.unsupported())
+        .or_else(|| stop.unsupported_word())
+        .or_else(|| stop.unsupported_suffix())
         .or_else(|| stop.unclosed())
         .or_else(|| stop.outside_blocks())
         .or_else(|| stop.misspelled_start())
@@ -108,10 +114,7 @@ impl Stop<'_> {
         }
         let (token, span) = self.token(self.at);
         let help = match token.chars().next()? {
-            '#' => {
-                let error = Diagnostic::new(span, "a comment that starts with `#` is no longer Stan");
-                return Some(error.help("write `//`".to_owned()));
-            }
+            '#' => return Some(removed(span, "a comment that starts with `#`", "//")),
             '"' if !self.text[self.at + 1..].lines().next()?.contains('"') => {
                 return Some(Diagnostic::new(span, "this string has no closing `\"`"));
             }
@@ -128,7 +131,7 @@ impl Stop<'_> {
         Some(Diagnostic::new(span, format!("unexpected character `{token}` (U+{point:04X})")).help(help.to_owned()))
     }
 
-    fn unsupported(&self) -> Option<Diagnostic> {
+    fn unsupported_word(&self) -> Option<Diagnostic> {
         let start = self.statement_start();
         let starts_word = |offset: usize| !self.text[..offset].ends_with(is_letter);
         let offsets = self.before.iter().map(|&(offset, _)| offset).filter(|&offset| offset >= start);
@@ -136,24 +139,19 @@ impl Stop<'_> {
             .filter(|&offset| starts_word(offset))
             .map(|offset| self.token(offset))
             .find_map(|(word, span)| left_out(word, span))
-            .or_else(|| {
-                let (token, span) = self.token(self.at);
-                let (before, rest) = self.text.split_at(self.at);
-                let is_imaginary = token == "i" && before.ends_with(|c: char| c.is_ascii_digit() || c == '.');
+    }
 
-                let is_projection = token == "." && rest[1..].starts_with(|c: char| c.is_ascii_digit());
-                let is_name = before.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with(is_letter);
-                left_out(
-                    if is_imaginary {
-                        "complex"
-                    } else if is_projection && is_name {
-                        "tuple"
-                    } else {
-                        ""
-                    },
-                    span,
-                )
-            })
+    /// As in `2i` and `pair.1`.
+    fn unsupported_suffix(&self) -> Option<Diagnostic> {
+        let ((token, span), (before, rest)) = (self.token(self.at), self.text.split_at(self.at));
+        let is_digit = |c: char| c.is_ascii_digit();
+        match token {
+            "i" if before.ends_with(|c| is_digit(c) || c == '.') => left_out("complex", span),
+            "." if rest[1..].starts_with(is_digit) && before.trim_end_matches(is_digit).ends_with(is_letter) => {
+                left_out("tuple", span)
+            }
+            _ => None,
+        }
     }
 
     /// At the end of the text, the cause is the bracket that is still open.

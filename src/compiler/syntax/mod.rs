@@ -12,7 +12,7 @@ pub mod tree;
 use pest::Parser as _;
 use pest::iterators::{Pair, Pairs};
 
-pub use failure::left_out;
+pub use failure::{left_out, removed};
 pub use include::{Loader, read};
 use tree::{Name, Program};
 

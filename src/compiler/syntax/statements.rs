@@ -2,14 +2,10 @@
 
 use pest::iterators::{Pair, Pairs};
 
+use super::failure::removed;
 use super::tree::*;
 use super::{DEEPEST_STATEMENT, Reader, Result, Rule, failure, next, optional, scan, with_stack};
 use crate::shared::source::{Diagnostic, Span};
-
-/// Says that syntax has been removed from Stan, and what replaces it.
-fn removed(span: Span, what: &str, current: String) -> Diagnostic {
-    Diagnostic::new(span, format!("{what} is no longer Stan")).help(format!("write `{current}`"))
-}
 
 impl Reader {
     pub(super) fn program(&mut self, pairs: Pairs<Rule>) -> Result<Program> {
@@ -73,7 +69,7 @@ impl Reader {
         let element = self.name(&next(&mut parts));
         if let Some(commas) = parts.next() {
             let current = format!("array{} {}", commas.as_str(), element.text);
-            self.errors.push(removed(element.span.to(self.span(&commas)), "`[]` after a type", current));
+            self.errors.push(removed(element.span.to(self.span(&commas)), "`[]` after a type", &current));
         }
         UnsizedType { dimensions, element }
     }
@@ -100,8 +96,14 @@ impl Reader {
     }
 
     fn statement_kind(&mut self, pair: Pair<Rule>, annotations: Vec<Annotation>) -> Result<StatementKind> {
-        let (rule, text, span) = (pair.as_rule(), pair.as_str(), self.span(&pair));
-        let mut parts = pair.into_inner();
+        match pair.as_rule() {
+            Rule::declaration => self.declaration(pair, annotations),
+            Rule::simple => self.simple(pair, annotations),
+            rule => self.control(rule, pair.into_inner()),
+        }
+    }
+
+    fn control(&mut self, rule: Rule, mut parts: Pairs<Rule>) -> Result<StatementKind> {
         Ok(match rule {
             Rule::block => StatementKind::Block(self.statements(parts)?),
             Rule::if_statement => StatementKind::If {
@@ -132,19 +134,12 @@ impl Reader {
                 let annotations = self.annotations(&mut parts);
                 self.statement_kind(next(&mut parts), annotations)?
             }
-            Rule::declaration => self.declaration(parts, annotations, text, span)?,
-            Rule::simple => self.simple(parts, annotations, text, span)?,
             _ => StatementKind::Empty,
         })
     }
 
-    fn simple(
-        &mut self,
-        mut parts: Pairs<Rule>,
-        annotations: Vec<Annotation>,
-        text: &str,
-        span: Span,
-    ) -> Result<StatementKind> {
+    fn simple(&mut self, pair: Pair<Rule>, annotations: Vec<Annotation>) -> Result<StatementKind> {
+        let (text, span, mut parts) = (pair.as_str(), self.span(&pair), pair.into_inner());
         let first = self.expression(next(&mut parts))?;
         if let Some(distribution) = optional(&mut parts, Rule::distribution) {
             return self.sample(first, distribution.into_inner(), annotations);
@@ -157,7 +152,7 @@ impl Reader {
         let Some(assign) = parts.next() else {
             if is_operation && let Some((place, value)) = text.split_once("<-") {
                 let current = format!("{} = {}", place.trim(), value.trim());
-                self.errors.push(removed(span, "assignment with `<-`", current));
+                self.errors.push(removed(span, "assignment with `<-`", &current));
             }
             return Ok(StatementKind::Evaluate(first));
         };
@@ -189,13 +184,8 @@ impl Reader {
         optional(parts, Rule::sizes).map_or(Ok(Vec::new()), |sizes| self.expressions(sizes))
     }
 
-    fn declaration(
-        &mut self,
-        mut parts: Pairs<Rule>,
-        annotations: Vec<Annotation>,
-        text: &str,
-        span: Span,
-    ) -> Result<StatementKind> {
+    fn declaration(&mut self, pair: Pair<Rule>, annotations: Vec<Annotation>) -> Result<StatementKind> {
+        let (text, start, mut parts) = (pair.as_str(), pair.as_span().start(), pair.into_inner());
         let dimensions = self.sizes(&mut parts)?;
         let word = next(&mut parts);
         let form_span = self.span(&word);
@@ -207,13 +197,13 @@ impl Reader {
             }
         }
         let sizes = self.sizes(&mut parts)?;
-        let type_text = parts.peek().map_or(text, |first| &text[..(self.span(&first).start - span.start) as usize]);
+        let type_text = parts.peek().map_or(text, |first| &text[..first.as_span().start() - start]);
         let mut variables = Vec::new();
         for mut parts in parts.map(Pair::into_inner) {
             let name = self.name(&next(&mut parts));
             if let Some(old) = optional(&mut parts, Rule::sizes) {
                 let current = format!("array{} {} {}", old.as_str(), type_text.trim(), name.text);
-                self.errors.push(removed(self.span(&old), "an array's size after its name", current));
+                self.errors.push(removed(self.span(&old), "an array's size after its name", &current));
             }
             variables.push((name, parts.next().map(|value| self.expression(value)).transpose()?));
         }

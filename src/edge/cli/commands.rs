@@ -156,7 +156,7 @@ fn check(model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> 
             .map(|()| SUCCESS);
     }
     let compiled = compile(program, sources, FIXED_SEED, terminal)?;
-    let dimension = compiled.model.facts().dimension;
+    let dimension = compiled.model.dimension();
     // Faults that do not depend on the parameters, such as an index out of range, show at any point.
     let point = vec![0.1; dimension];
     compiled.model.evaluator(Part::Tractable)?.value(&point)?;
@@ -174,13 +174,13 @@ fn emit(stage: EmitStage, model: &Path, sources: DataSources, terminal: &Termina
         EmitStage::Gradient => Stage::Gradient,
         EmitStage::Clif => Stage::Clif,
     };
-    print(&compile(program, sources, FIXED_SEED, terminal)?.model.emit(stage)?).map(|()| SUCCESS)
+    print(&compile(program, sources, FIXED_SEED, terminal)?.model.emit(stage)).map(|()| SUCCESS)
 }
 
 fn density(model: &Path, sources: DataSources, at: &Path, time: bool, terminal: &Terminal) -> Result<u8> {
     let started = terminal.seconds();
     let model = compile(Program::read(model)?, sources, FIXED_SEED, terminal)?.model;
-    let dimension = model.facts().dimension;
+    let dimension = model.dimension();
     let mut evaluator = model.evaluator(Part::Posterior)?;
     let points = density::read_points(at, dimension)?;
     if let Some(first) = points.first() {
