@@ -2,8 +2,8 @@
 
 use super::terms::Term;
 use super::{Lowering, Result};
-use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Exits, Expression, Statement, StatementKind, VariableId};
+use crate::compiler::check::{Type, walk};
 use crate::compiler::ir::{Binary, Buffer, Value};
 
 /// What ends when the current statement does, so that a jump to there needs no record.
@@ -109,14 +109,7 @@ impl Lowering<'_> {
                 return self.branch(condition, [(then, &[]), (otherwise, &[])], tail);
             }
             StatementKind::For { variable, first, last: Some(last), body } => {
-                let (first, last) = (self.expression(first)?, self.expression(last)?);
-                let end = self.ir.add_int(last.value(), 1);
-                return self.for_loop(*variable, [first.value(), end], body, |this, index| {
-                    if first.taint.varies || last.taint.varies {
-                        this.count_pass();
-                    }
-                    Ok(this.scalar(index))
-                });
+                return self.for_range(*variable, first, last, body);
             }
             StatementKind::For { variable, first, last: None, body } => return self.for_each(*variable, first, body),
             StatementKind::While { condition, body } => return self.while_loop(condition, body),
@@ -146,6 +139,35 @@ impl Lowering<'_> {
         Jumped::Yes
     }
 
+    fn for_range(
+        &mut self,
+        variable: VariableId,
+        first: &Expression,
+        limit: &Expression,
+        body: &[Statement],
+    ) -> Result<Jumped> {
+        let (first, last) = (self.expression(first)?, self.expression(limit)?);
+        let end = self.ir.add_int(last.value(), 1);
+        let moving = self.is_changed_by(limit, body).then_some(limit);
+        self.for_loop(variable, [first.value(), end], moving, body, |this, index| {
+            if first.taint.varies || last.taint.varies {
+                this.count_pass();
+            }
+            Ok(this.scalar(index))
+        })
+    }
+
+    fn is_changed_by(&self, expression: &Expression, statements: &[Statement]) -> bool {
+        let (mut read, mut is_changed) = (expression.variables(), false);
+        read.retain(|&variable| self.frame.locals.variables[variable].is_mutable);
+        if !read.is_empty() {
+            walk(statements, |statement, _| {
+                is_changed |= matches!(&statement.kind, StatementKind::Assign(one) if read.contains(&one.variable));
+            });
+        }
+        is_changed
+    }
+
     fn for_each(&mut self, variable: VariableId, container: &Expression, body: &[Statement]) -> Result<Jumped> {
         let mut container = self.expression(container)?;
         if container.ty == Type::MATRIX {
@@ -154,15 +176,17 @@ impl Lowering<'_> {
         }
         let container = self.stable(container, 1)?;
         let range = [self.int(0), container.shape[0]];
-        self.for_loop(variable, range, body, |this, position| {
+        self.for_loop(variable, range, None, body, |this, position| {
             this.item(&container, &[position]).and_then(|item| this.rereadable(item))
         })
     }
 
+    /// As in Stan, a `moving` limit, which the body changes, is evaluated again after each pass.
     fn for_loop(
         &mut self,
         variable: VariableId,
         [start, end]: [Value; 2],
+        moving: Option<&Expression>,
         body: &[Statement],
         item: impl FnOnce(&mut Self, Value) -> Result<Term>,
     ) -> Result<Jumped> {
@@ -171,7 +195,7 @@ impl Lowering<'_> {
             return Ok(Jumped::No);
         }
         let exits = Exits::of(body);
-        if !exits.breaks && !exits.returns {
+        if !exits.breaks && !exits.returns && moving.is_none() {
             let index = self.ir.begin_for(start, end);
             self.frame.bindings[variable] = Some(item(self, index)?);
             self.pass(body, None)?;
@@ -182,11 +206,18 @@ impl Lowering<'_> {
         self.ir.begin_while(goes_on);
         let index = self.ir.get(counter);
         let next = self.ir.add_int(index, 1);
-        let has_next = self.ir.binary(Binary::Less, next, end);
+        let has_next = if moving.is_some() { self.int(1) } else { self.ir.binary(Binary::Less, next, end) };
         self.ir.set(counter, next);
         self.ir.set(goes_on, has_next);
         self.frame.bindings[variable] = Some(item(self, index)?);
         let jumped = self.pass(body, Some(goes_on))?;
+        if let Some(limit) = moving {
+            self.count_pass();
+            let (last, stays) = (self.number(limit)?, self.ir.get(goes_on));
+            let has_next = self.ir.binary(Binary::LessEqual, next, last);
+            let has_next = self.ir.binary(Binary::And, stays, has_next);
+            self.ir.set(goes_on, has_next);
+        }
         self.ir.end();
         Ok(jumped)
     }
