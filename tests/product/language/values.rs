@@ -65,6 +65,8 @@ const CASES: &[(&str, &[f64])] = &[
     ("array[2] vector[2] r = ordered_constrain({[one, 0]', [5, 0]'});", &[1.0, 5.0, 2.0, 6.0]),
     ("real r = 0; for (x in m) r = 10 * r + x;", &[142536.0]),
     ("real r = 0; for (n in 1:3) { vector[n] w = v[1:n]; r += sum(w); }", &[10.0]),
+    ("int n = 5; real r = 0; for (i in 1:n) { if (v[i] > 1) n -= 1; r += v[i]; }", &[6.0]),
+    ("array[1] int n = {1}; real r = 0; for (i in 1:n[1]) { n[1] = 3; if (v[i] == 1) continue; r += v[i]; }", &[5.0]),
     ("array[2] int r = {first_above(v, 1.5), first_above(v, 9)};", &[2.0, 0.0]),
     ("array[2] real r = {odd_sums(one, 9), odd_sums(5 * one, 9)};", &[-10.0, 30.0]),
     ("real r = sum(doubled_unless_positive(v)) + sum(doubled_unless_positive(-v));", &[-6.0]),
@@ -110,6 +112,8 @@ fn equivalent_models_have_one_density() {
         real decay_lpdf(real y, real a) { return log(a) - a * y; }
         real decay_lcdf(real y, real a) { return log1m_exp(-a * y); }
         real decay_lccdf(real y, real a) { return -a * y; }
+        real decays_lpdf(vector y, vector a) { return sum(log(a) - a .* y); }
+        real decays_lccdf(real y, vector a) { return -y * sum(a); }
         void prior_lp(real x) { x ~ normal(0, 2); }
         real total(vector v, real k) { return rows(v) == 0 ? 0 : v[1] * k + total(v[2:], k); }
         vector fall(real t, vector y, real k, array[] int n) { return -k * n[1] * y; }
@@ -130,6 +134,7 @@ fn equivalent_models_have_one_density() {
         ("n ~ poisson(s) T[1, 4];", "n ~ poisson(s); target += -3 * log(poisson_cdf(4 | s) - exp(-s));"),
         ("y[2] ~ decay(s) T[0.5, ];", "target += log(s) - 0.5 * s;"),
         ("y[2] ~ decay(s) T[, 4];", "target += log(s) - s - log(1 - exp(-4 * s));"),
+        ("y ~ decays(s * y) T[0.25, ];", "y - 0.25 ~ exponential(s * y);"),
         ("prior_lp(a); target += target();", "target += 2 * normal_lpdf(a | 0, 2) + log(s);"),
         ("array[2] vector[1] u = {[a]', [s]'}; target += positive_ordered_constrain(u)[2];", "target += exp(s);"),
         ("target += integrate_1d_gauss_kronrod(ramp, 0, a, s);", "target += s * a ^ 2 / 2;"),
@@ -223,6 +228,7 @@ fn jumps_are_told_from_kinks_and_walls() {
         "target += 2 * step(x - 1);",
         "target += fmod(s, 1);",
         "target += -normal_lpdf(x | 0, s); for (year in 1900:1910) 3 ~ poisson(year < x ? 1 : 4);",
+        "for (year in 1:40) 1e4 * year ~ normal(year < 20 + 10 * x ? s : -s, 1);",
         "real v = s; while (v > 1) v /= 2; target += v;",
     ] {
         assert!(has_jump(code), "{code}");
@@ -232,6 +238,9 @@ fn jumps_are_told_from_kinks_and_walls() {
         "target += abs(x) < 1 ? -x ^ 2 / 2 : 0.5 - abs(x);",
         "if (x < 0) reject(\"negative\");",
         "if (x > 1) target += negative_infinity();",
+        "if (x <= 0) target += -1e10; else 1 ~ normal(0, x);",
+        "if (x > s) target += -1e10;",
+        "for (limit in {0.5, 1}) if (x * s > limit) target += -999999; else 1 ~ normal(x, 1);",
         "target += step(x) * x;",
         "target += s < 100 ? -10 * s : -11 * s;",
         "target += normal_lcdf(x | 0, 1) + log1p_exp(x);",
