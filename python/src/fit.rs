@@ -117,12 +117,7 @@ impl Fit {
     /// Also gives the notes on the new data.
     fn predict(&self, python: Python, data: Option<Given>, log_lik: bool, seed: u64) -> PyResult<(Self, Vec<String>)> {
         self.run(python, |fit| {
-            let (program, fitted) = fit.reopen()?;
-            let inputs = &fit.record.request.inputs;
-            let (compiled, notes) = match data {
-                Some(data) => predict::with_new_data(inputs, fitted.values, data.read(&program)?)?,
-                None => (program.compile(fitted, inputs.model.seed)?, Vec::new()),
-            };
+            let (compiled, notes) = predict::model_for(fit, data.map(|data| |program: &Program| data.read(program)))?;
             Ok((Self(predict::predict(fit, &compiled, log_lik, seed, None)?), notes))
         })
     }

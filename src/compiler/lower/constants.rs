@@ -2,16 +2,28 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::terms::Term;
 use super::{Lowering, Result};
 use crate::compiler::check::Type;
+use crate::compiler::check::typed::{Expression, VariableId};
 use crate::compiler::ir::{Buffer, Numbers, Program, Statement};
+use crate::shared::source::Span;
 
 #[derive(Clone, Debug)]
 pub struct Constant {
     pub shape: Vec<usize>,
     /// In the order of a buffer.
     pub numbers: Arc<Numbers>,
+}
+
+/// What a model with new data keeps of a fit.
+#[derive(Default)]
+pub struct Fitted {
+    /// The calls that read `constants` in place of the new data.
+    pub calls: Vec<Span>,
+    pub constants: FxHashMap<VariableId, Constant>,
 }
 
 /// A program that computes some constants.
@@ -56,6 +68,24 @@ impl Lowering<'_> {
         }
         let buffer = self.ir.constant(name, constant.numbers.clone());
         self.constant_view(ty, buffer, &constant.shape)
+    }
+
+    /// The arguments of the call at `span`.
+    pub(super) fn call_arguments(&mut self, span: Span, arguments: &[Expression]) -> Result<Vec<Term>> {
+        let (fitted, locals) = (&self.context.fitted, &self.context.program.locals);
+        if !fitted.calls.contains(&span) {
+            return self.expressions(arguments);
+        }
+        let current = self.frame.bindings.clone();
+        for (id, variable) in locals.variables.iter().enumerate() {
+            if let Some(constant) = fitted.constants.get(&id) {
+                let term = self.import(&variable.name, variable.ty, constant);
+                self.bind(id, term);
+            }
+        }
+        let terms = self.expressions(arguments);
+        self.frame.bindings = current;
+        terms
     }
 
     pub(super) fn export(mut self, terms: &[Term]) -> Result<Evaluation> {

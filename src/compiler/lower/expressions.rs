@@ -53,7 +53,7 @@ impl Lowering<'_> {
             Kind::Text(_) => self.int(0),
             Kind::Variable(variable) => return self.variable(*variable),
             Kind::Call(callee, arguments) => {
-                let arguments = self.expressions(arguments)?;
+                let arguments = self.call_arguments(expression.span, arguments)?;
                 return self.call(*callee, arguments);
             }
             Kind::Builtin(builtin, arguments) => return self.builtin(*builtin, arguments, ty),

@@ -27,7 +27,7 @@ mod variables;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use constants::{Constant, Evaluation};
+pub use constants::{Constant, Evaluation, Fitted};
 pub use observations::observed;
 pub use programs::{Findings, SAVED};
 use rustc_hash::FxHashMap;
@@ -55,6 +55,7 @@ pub struct Context {
     pub constants: FxHashMap<typed::VariableId, Constant>,
     /// The shapes of the variables that a run saves.
     pub shapes: FxHashMap<typed::VariableId, Vec<usize>>,
+    pub fitted: Fitted,
 }
 
 /// Builds one program.

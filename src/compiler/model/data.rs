@@ -159,9 +159,11 @@ impl Compiler {
             let (id, shape) = (declaration.variable, self.shape(declaration, rng)?);
             let length = shape.iter().product();
             let numbers = if let Some(found) = data.remove(&*variable.name) {
+                let is_misshapen = !is_shape(&found.shape, &shape);
                 convert(variable, &shape, found).map_err(|error| {
                     let uses = |size| declaration.sizes.iter().any(|one| offset_from(one, size).is_some());
-                    let note = inferred.iter().find(|(size, _)| uses(*size)).map(|(_, note)| note.clone());
+                    let note =
+                        inferred.iter().find(|(size, _)| is_misshapen && uses(*size)).map(|(_, note)| note.clone());
                     Diagnostic { help: error.help.or(note), ..error }
                 })
             } else if let Some((size, witness)) = infer(id, &program, &data).filter(|_| shape.is_empty()) {

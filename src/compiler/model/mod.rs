@@ -3,6 +3,7 @@
 mod data;
 mod density;
 mod facts;
+mod fitted;
 mod hierarchy;
 mod intractable;
 mod jumps;
@@ -81,6 +82,27 @@ struct Lazy {
 struct Compiler {
     context: Context,
     functions: Mutex<Functions>,
+}
+
+/// A compiler that has the data, and has yet to run `transformed data`.
+struct Bound {
+    compiler: Compiler,
+    /// Data that hold placeholders.
+    absent: Vec<VariableId>,
+    rng: Rng,
+}
+
+impl Bound {
+    /// The `optional` data may be absent.
+    fn new(definition: Definition, data: Data, seed: u64, optional: &[VariableId]) -> Result<Self, Fault> {
+        let Definition { sources, program, functions, .. } = definition;
+        let (constants, shapes, fitted) = Default::default();
+        let context = Context { sources, program, constants, shapes, fitted };
+        let (mut compiler, mut rng) =
+            (Compiler { context, functions: Mutex::new(functions) }, Rng::seed_from_u64(!seed));
+        let absent = compiler.bind(data, optional, &mut rng)?;
+        Ok(Self { compiler, absent, rng })
+    }
 }
 
 fn fault(sources: &Sources, errors: &[Diagnostic]) -> Fault {
@@ -190,16 +212,10 @@ impl Compiler {
 impl Model {
     /// `seed` is for random numbers in `transformed data`.
     pub fn new(definition: Definition, data: Data, seed: u64) -> Result<Self, Fault> {
-        Self::build(definition, data, seed, &[])
+        Self::build(Bound::new(definition, data, seed, &[])?)
     }
 
-    /// The `optional` data may be absent.
-    fn build(definition: Definition, data: Data, seed: u64, optional: &[VariableId]) -> Result<Self, Fault> {
-        let Definition { sources, program, functions, .. } = definition;
-        let context = Context { sources, program, constants: Default::default(), shapes: Default::default() };
-        let (mut compiler, mut rng) =
-            (Compiler { context, functions: Mutex::new(functions) }, Rng::seed_from_u64(!seed));
-        let absent = compiler.bind(data, optional, &mut rng)?;
+    fn build(Bound { mut compiler, absent, mut rng }: Bound) -> Result<Self, Fault> {
         let (saved, variables): (Vec<_>, Vec<_>) = compiler.prepare(&absent, &mut rng)?.into_iter().unzip();
 
         let (mut dimension, mut coordinates) = (0, Vec::new());

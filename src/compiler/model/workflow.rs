@@ -1,9 +1,11 @@
 //! What the compiler derives from knowing which terms are likelihood.
 
+use std::collections::BTreeSet;
+
 use rand::{RngExt, SeedableRng};
 
-use super::{Definition, Model, Outputs, Section, Variable};
-use crate::compiler::lower::observed;
+use super::{Bound, Definition, Model, Outputs, Section, Variable, fault, fitted};
+use crate::compiler::lower::{Fitted, observed};
 use crate::shared::data::Data;
 use crate::shared::density::{Fault, Rng};
 
@@ -25,15 +27,40 @@ impl Definition {
         let reused = observed(&self.program, &self.functions).into_iter().find(|observed| observed.is_used)?;
         Some(&self.program.locals.variables[reused.variable].name)
     }
+
+    fn without_observations(self, data: Data, seed: u64) -> Result<Bound, Fault> {
+        let unused = observed(&self.program, &self.functions).into_iter().filter(|observed| !observed.is_used);
+        let optional: Vec<_> = unused.map(|observed| observed.variable).collect();
+        Bound::new(self, data, seed, &optional)
+    }
 }
 
 impl Model {
     /// Lets data be absent that serve only as variates. The model's likelihood then means nothing.
     pub fn without_observations(definition: Definition, data: Data, seed: u64) -> Result<Self, Fault> {
-        let unused =
-            observed(&definition.program, &definition.functions).into_iter().filter(|observed| !observed.is_used);
-        let optional: Vec<_> = unused.map(|observed| observed.variable).collect();
-        Self::build(definition, data, seed, &optional)
+        Self::build(definition.without_observations(data, seed)?)
+    }
+
+    /// The same for predictions from a fit to the `fitted` data, whose means, scales and so on still apply.
+    pub fn with_new_data(definition: Definition, fitted: Data, data: Data, seed: u64) -> Result<Self, Fault> {
+        let mut new = definition.clone().without_observations(data, seed)?;
+        let mut old = Bound::new(definition, fitted, seed, &[])?;
+        let context = &new.compiler.context;
+        let differs =
+            |id: &usize| context.constants[id].numbers.bits != old.compiler.context.constants[id].numbers.bits;
+        let changed = context.constants.keys().copied().filter(differs).collect();
+        let calls = fitted::statistics(context, &mut new.compiler.functions(), changed)
+            .map_err(|errors| fault(&context.sources, &errors))?;
+        if !calls.is_empty() {
+            old.compiler.prepare(&old.absent, &mut old.rng)?;
+            new.compiler.context.fitted = Fitted { calls, constants: old.compiler.context.constants };
+        }
+        Self::build(new)
+    }
+
+    /// The text of each call that keeps the value that it had in the fit.
+    pub fn fitted_statistics(&self) -> BTreeSet<&str> {
+        self.compiler.context.fitted.calls.iter().map(|&span| self.sources().excerpt(span)).collect()
     }
 
     fn require_likelihood(&self) -> Result<(), Fault> {

@@ -34,7 +34,9 @@ pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
         }
         Command::Predict { run, data, log_lik, seed, output } => {
             let fit = Fit::open(&run)?;
-            let (compiled, notes) = predict::model_for(&fit, data.sources())?;
+            let sources = data.sources();
+            let new = (!sources.is_empty()).then_some(|program: &Program| program.read_data(sources));
+            let (compiled, notes) = predict::model_for(&fit, new)?;
             terminal.notes(&notes);
             catch_interrupts();
             let seed = seed.unwrap_or(fit.record.request.seed);
@@ -151,7 +153,7 @@ fn summarize(run: &Path, only: Option<&[String]>, format: Format) -> Result<u8> 
 
 fn check(model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
     let program = Program::read(model)?;
-    if sources == DataSources::default() && !program.definition.data().is_empty() {
+    if sources.is_empty() && !program.definition.data().is_empty() {
         return print(&format!("{} has no errors; add --data to check its data too.\n", model.display()))
             .map(|()| SUCCESS);
     }

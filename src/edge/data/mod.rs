@@ -26,6 +26,12 @@ pub struct DataSources {
     pub set: Vec<String>,
 }
 
+impl DataSources {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.set.is_empty()
+    }
+}
+
 /// Named values, with where they came from.
 #[derive(Clone, Debug, Default)]
 pub struct Dataset {

@@ -85,11 +85,16 @@ impl Program {
         self.bind(data, seed, Model::without_observations)
     }
 
+    /// For predictions from a fit to the `fitted` data.
+    pub fn compile_with_new_data(self, fitted: Data, data: Dataset, seed: u64) -> Result<Compiled> {
+        self.bind(data, seed, |definition, data, seed| Model::with_new_data(definition, fitted, data, seed))
+    }
+
     fn bind(
         self,
         mut data: Dataset,
         seed: u64,
-        new: fn(Definition, Data, u64) -> std::result::Result<Model, Fault>,
+        new: impl FnOnce(Definition, Data, u64) -> std::result::Result<Model, Fault>,
     ) -> Result<Compiled> {
         let file = |(name, fingerprint): (&PathBuf, String)| DataFile {
             name: name.display().to_string().into(),

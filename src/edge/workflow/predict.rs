@@ -11,7 +11,7 @@ use super::initial::{ParameterDraws, as_data};
 use super::output::{Layout, Writer, draw_rng};
 use super::summary::screenful;
 use crate::compiler::model::{Model, Outputs, Section, Variable};
-use crate::edge::data::{self, DataSources, Dataset, labels};
+use crate::edge::data::{self, Dataset, labels};
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::Durability;
 use crate::edge::folder::record::{Asked, Diagnostics, Inputs, Kind, Outcome, Record, Request, Status, Timings};
@@ -23,39 +23,44 @@ use crate::shared::density::{Density, Part, Rng};
 /// Draws a chain that are in memory at once.
 const BATCH: usize = 1000;
 
-/// The model of a saved fit, with the fit's data or with new data, and notes for the user.
-pub fn model_for(fit: &Fit, new: DataSources) -> Result<(Compiled, Vec<String>)> {
+/// The model of a fit, with the fit's data or with those that `new` reads, and notes for the user.
+pub fn model_for(fit: &Fit, new: Option<impl FnOnce(&Program) -> Result<Dataset>>) -> Result<(Compiled, Vec<String>)> {
     let (inputs, (program, fitted)) = (&fit.record.request.inputs, fit.reopen()?);
-    if new == DataSources::default() {
-        return Ok((program.compile(fitted, inputs.model.seed)?, Vec::new()));
+    match new {
+        Some(read) => with_new_data(&program, inputs, fitted.values, read(&program)?),
+        None => Ok((program.compile(fitted, inputs.model.seed)?, Vec::new())),
     }
-    with_new_data(inputs, fitted.values, program.read_data(new)?)
 }
 
 /// What the `new` data lack comes from the `fitted` data, unless it has the old sizes.
-pub fn with_new_data(inputs: &Inputs, mut fitted: Data, mut new: Dataset) -> Result<(Compiled, Vec<String>)> {
+fn with_new_data(
+    program: &Program,
+    inputs: &Inputs,
+    mut fitted: Data,
+    mut new: Dataset,
+) -> Result<(Compiled, Vec<String>)> {
+    labels::relabel(&mut fitted, &inputs.labels)?;
     labels::relabel(&mut new.values, &inputs.labels)?;
     let sizes = |variable: &Given| match (&variable.values, &variable.shape[..]) {
         (Values::Ints(size), []) => vec![size[0] as usize],
         _ => variable.shape.clone(),
     };
-    let pairs =
-        new.values.iter().filter_map(|(name, new)| Some(sizes(&fitted.remove(name)?).into_iter().zip(sizes(new))));
+    let pairs = new.values.iter().filter_map(|(name, new)| Some(sizes(fitted.get(name)?).into_iter().zip(sizes(new))));
     let outdated: Vec<usize> = pairs.flatten().filter(|(old, new)| old != new).map(|(old, _)| old).collect();
-    let compile = |kept: &Data| {
-        let program = Program::recorded(&inputs.model)?;
+    let compile = |kept: &[String]| {
         let mut merged = new.clone();
-        let mut names: Vec<String> = program.definition.data().into_iter().map(|declared| declared.name).collect();
-        names.retain(|name| kept.contains_key(name));
-        merged.values.extend(kept.clone());
-        let mut notes = new.notes.clone();
-        notes.extend((!names.is_empty()).then(|| format!("taken from the fitted data: {}", names.join(", "))));
-        Ok::<_, Error>((program.compile_without_observations(merged, inputs.model.seed)?, notes))
+        merged.values.extend(kept.iter().map(|name| (name.clone(), fitted[name].clone())));
+        program.clone().compile_with_new_data(fitted.clone(), merged, inputs.model.seed)
     };
-    compile(&fitted).or_else(|_| {
-        fitted.retain(|_, variable| !sizes(variable).iter().any(|size| outdated.contains(size)));
-        compile(&fitted)
-    })
+    let mut kept: Vec<String> = program.definition.data().into_iter().map(|declared| declared.name).collect();
+    kept.retain(|name| fitted.contains_key(name) && !new.values.contains_key(name));
+    let compiled = compile(&kept).or_else(|_| {
+        kept.retain(|name| !sizes(&fitted[name]).iter().any(|size| outdated.contains(size)));
+        compile(&kept)
+    })?;
+    kept.extend(compiled.model.fitted_statistics().into_iter().map(str::to_owned));
+    new.notes.extend((!kept.is_empty()).then(|| format!("taken from the fitted data: {}", kept.join(", "))));
+    Ok((compiled, new.notes))
 }
 
 /// For each of the fit's draws: transformed parameters, generated quantities, and `y_rep` for each observed `y`.

@@ -6,6 +6,7 @@ mod data_files;
 mod exact_answers;
 mod examples;
 mod inspecting;
+mod new_data;
 mod sampling;
 #[cfg(unix)]
 mod surviving;

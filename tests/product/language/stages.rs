@@ -17,8 +17,13 @@ fn lowered(text: &str) -> String {
     let parameters = program.declarations(SectionKind::Parameters);
     let shapes =
         parameters.map(|(declaration, variable)| (declaration.variable, vec![3; variable.ty.rank()])).collect();
-    let context =
-        Context { sources: Arc::new(sources), program: Arc::new(program), constants: Default::default(), shapes };
+    let context = Context {
+        sources: Arc::new(sources),
+        program: Arc::new(program),
+        constants: Default::default(),
+        shapes,
+        fitted: Default::default(),
+    };
     let program = Lowering::new(&context, &mut functions).density(Part::Posterior).unwrap().program;
     verify(&program).unwrap();
     program.to_string()
