@@ -230,7 +230,7 @@ fn robust_adaptation_needs_no_finite_variance() {
 
 #[test]
 fn adaptive_kernels_learn_a_shape_that_the_start_missed() {
-    for sampler in ["am", "am(form=robust)", "mala"] {
+    for sampler in ["am", "am(form=robust)", "am(form=robust, tries=4)", "mala"] {
         // The flat top hides the correlation from the Laplace fit.
         let ridge = Written::new(2, |x, gradient| {
             let (along, across) = ((x[0] + x[1]) / 30.0, x[0] - x[1]);

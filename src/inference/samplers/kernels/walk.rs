@@ -41,8 +41,8 @@ pub struct Walk {
     retry: Retry,
     steps: usize,
     history: Option<History>,
+    /// These three have room for every try. After a step, the noise begins with that of its candidate.
     noise: Vec<f64>,
-    /// As many points as there are tries.
     candidates: Vec<f64>,
     values: Vec<f64>,
     scratch: Vec<f64>,
@@ -55,7 +55,6 @@ impl Walk {
         let mut size =
             StepSize::new(2.38 / (dimension as f64).sqrt(), (0.234 + few + 0.11 * (tries as f64).ln()).min(0.6));
         size.is_fixed = learning == Learning::Robust;
-        let (noise, candidates, values) = (vec![0.0; dimension], vec![0.0; tries * dimension], vec![0.0; tries]);
         Self {
             scale,
             size,
@@ -63,10 +62,10 @@ impl Walk {
             retry,
             steps: 0,
             history: None,
-            scratch: noise.clone(),
-            noise,
-            candidates,
-            values,
+            noise: vec![0.0; tries * dimension],
+            candidates: vec![0.0; tries * dimension],
+            values: vec![0.0; tries],
+            scratch: vec![0.0; dimension],
         }
     }
 
@@ -110,9 +109,9 @@ impl Walk {
         rng: &mut Rng,
     ) -> Result<(Ratio, f64), Fault> {
         let Self { scale, size, noise, candidates, values, scratch, .. } = self;
-        let (dimension, tries) = (noise.len(), values.len());
+        let (dimension, tries) = (scratch.len(), values.len());
         let scatter = |origin: &[f64], points: &mut [f64], noise: &mut [f64], rng: &mut Rng| {
-            for point in points.chunks_exact_mut(dimension) {
+            for (point, noise) in points.chunks_exact_mut(dimension).zip(noise.chunks_exact_mut(dimension)) {
                 fill_normal(rng, noise);
                 scale.displace(origin, size.value, noise, point);
             }
@@ -120,10 +119,11 @@ impl Walk {
         scatter(&state.point, candidates, noise, rng);
         surface.values(candidates, values)?;
         let (chosen, forward) = (pick(values, rng), log_sum_exp(values));
-        let value = values[chosen];
-        scratch.copy_from_slice(&candidates[chosen * dimension..][..dimension]);
+        let (value, place) = (values[chosen], chosen * dimension..(chosen + 1) * dimension);
+        scratch.copy_from_slice(&candidates[place.clone()]);
+        noise.copy_within(place, 0);
         // The way back is among fresh points and the current one.
-        scatter(scratch, &mut candidates[dimension..], noise, rng);
+        scatter(scratch, &mut candidates[dimension..], &mut noise[dimension..], rng);
         surface.values(&candidates[dimension..], &mut values[..tries - 1])?;
         values[tries - 1] = state.log_density;
         let hastings = Hastings::densities(value - forward, state.log_density - log_sum_exp(values));
@@ -160,7 +160,8 @@ impl Walk {
             Learning::Size => {}
             Learning::Robust => {
                 let gain = (point.len() as f64 * (self.steps as f64).powf(-0.66)).min(0.5);
-                self.scale.stretch(&self.noise, 1.0 + gain * (acceptance - self.size.goal), &mut self.scratch);
+                let growth = 1.0 + gain * (acceptance - self.size.goal);
+                self.scale.stretch(&self.noise[..point.len()], growth, &mut self.scratch);
             }
             // A walk needs several times as many steps as dimensions to get anywhere, so skipping loses nothing.
             Learning::Haario if self.steps.is_multiple_of(1 + point.len() / 2) => {
