@@ -8,7 +8,8 @@ use rand_distr::Gamma;
 use serde::{Deserialize, Serialize};
 
 use super::kernels::Scale;
-use super::particles::pick;
+use super::metropolis::Hastings;
+use super::particles::{log_add_exp, pick};
 use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::optimize::Start;
 use crate::shared::density::Rng;
@@ -91,6 +92,18 @@ impl StudentMixture {
         component.scale.displace(&component.centre, (self.half_freedom as f64 / gamma).sqrt(), noise, point);
     }
 
+    /// Fills points laid end to end.
+    pub fn fill(&self, rng: &mut Rng, points: &mut [f64]) {
+        let (dimension, mut scratch) = (self.components[0].centre.len(), Scratch::default());
+        points.chunks_exact_mut(dimension).for_each(|point| self.draw(rng, point, &mut scratch));
+    }
+
+    /// Draws a candidate for a chain that is at `current`.
+    pub fn propose(&self, current: &[f64], candidate: &mut [f64], rng: &mut Rng, scratch: &mut Scratch) -> Hastings {
+        self.draw(rng, candidate, scratch);
+        Hastings::densities(self.log_density(candidate, scratch), self.log_density(current, scratch))
+    }
+
     pub fn log_density(&self, point: &[f64], scratch: &mut Scratch) -> f64 {
         let terms = self.components.iter().map(|component| self.term(component, point, scratch).0);
         terms.reduce(log_add_exp).unwrap_or(f64::NEG_INFINITY)
@@ -125,8 +138,4 @@ impl StudentMixture {
     pub fn cost(&self) -> f64 {
         self.components.iter().map(|component| 25.0 + component.scale.cost()).sum()
     }
-}
-
-pub fn log_add_exp(a: f64, b: f64) -> f64 {
-    if a == f64::NEG_INFINITY { b } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
 }

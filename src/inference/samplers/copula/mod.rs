@@ -22,7 +22,7 @@ use super::kernels::{Learning, Local, LocalKind, Scale};
 use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
 use super::settings::Settings;
 use super::single::{Single, check_dense};
-use super::student_mixture::{Scratch, StudentMixture};
+use super::student_mixture::StudentMixture;
 use super::{Backend, Builder, ladder};
 use crate::inference::diagnostics::{Summary, geweke, summarize};
 use crate::inference::optimize::Start;
@@ -132,9 +132,8 @@ impl Copula {
         let walkers =
             Single::dispersed(&Local::new(kind, Scale::of(&self.start, None)), &self.start, target, &self.options)?;
         let Source::Prerun(steps) = self.recipe.source else {
-            let (cover, mut rng) = (StudentMixture::at_modes(&self.start, 20), self.options.rng("laplace sample", 0));
-            let (mut points, mut scratch) = (vec![0.0; self.recipe.keep * target.dimension()], Scratch::default());
-            points.chunks_exact_mut(target.dimension()).for_each(|point| cover.draw(&mut rng, point, &mut scratch));
+            let mut points = vec![0.0; self.recipe.keep * target.dimension()];
+            StudentMixture::at_modes(&self.start, 20).fill(&mut self.options.rng("laplace sample", 0), &mut points);
             story.push("Fitted the first vine to the Laplace approximation.".into());
             return self.fit(&points, walkers, target);
         };

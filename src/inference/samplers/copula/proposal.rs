@@ -9,8 +9,9 @@ use serde_json::json;
 use super::settings::Recipe;
 use crate::inference::gaussian::Gaussian;
 use crate::inference::samplers::independence::Proposal;
+use crate::inference::samplers::particles::log_add_exp;
 use crate::inference::samplers::sampler::Description;
-use crate::inference::samplers::student_mixture::{Scratch, StudentMixture, log_add_exp};
+use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
 use crate::inference::vine::{FitOptions, Outline, VineDistribution};
 use crate::shared::density::Rng;
 use crate::shared::facts::Facts;
@@ -66,7 +67,7 @@ impl Proposal for VineProposal {
         self.vine.draw(rng, points, log_densities);
         let replaced: Vec<usize> = (0..log_densities.len()).filter(|_| rng.random_bool(self.heavy_share)).collect();
         let (mut heavy_points, mut copula) = (vec![0.0; replaced.len() * dimension], vec![0.0; replaced.len()]);
-        heavy_points.chunks_exact_mut(dimension).for_each(|point| self.heavy.draw(rng, point, &mut scratch));
+        self.heavy.fill(rng, &mut heavy_points);
         self.vine.log_densities(&heavy_points, &mut copula);
         for ((index, point), copula) in replaced.into_iter().zip(heavy_points.chunks_exact(dimension)).zip(copula) {
             points[index * dimension..][..dimension].copy_from_slice(point);

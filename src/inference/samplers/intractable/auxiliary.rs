@@ -8,7 +8,7 @@ use super::mean;
 use super::rows::Rows;
 use crate::inference::gaussian::Gaussian;
 use crate::inference::options::stream;
-use crate::inference::samplers::particles::log_sum_exp;
+use crate::inference::samplers::particles::log_mean_exp;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
@@ -77,7 +77,7 @@ impl Set {
         }
         let mut weights = scores(point, &self.rows, self.rows.len() / self.scores.len(), probe)?;
         weights.iter_mut().zip(&self.scores).for_each(|(weight, own)| *weight -= own);
-        Ok(log_sum_exp(&weights) - (weights.len() as f64).ln())
+        Ok(log_mean_exp(&weights))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::rows::{MOST_NUMBERS, Rows, spread};
 use super::{mean, quantile};
 use crate::inference::gaussian::{Gaussian, LOG_ROOT_TAU};
-use crate::inference::samplers::particles::{effective_size, log_sum_exp};
+use crate::inference::samplers::particles::{effective_size, log_mean_exp};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
@@ -88,7 +88,7 @@ impl Estimator {
         let given_success = match self.statistic {
             Statistic::Mean => {
                 let column = |term: usize| rows.iter().skip(term).step_by(width).copied().collect::<Vec<f64>>();
-                (0..width).map(|term| log_sum_exp(&column(term)) - successes.ln()).sum()
+                (0..width).map(|term| log_mean_exp(&column(term))).sum()
             }
             _ => self.log_normal(&rows).unwrap_or(f64::NEG_INFINITY),
         };

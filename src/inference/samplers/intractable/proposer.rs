@@ -84,8 +84,7 @@ impl Proposer {
     ) -> Hastings {
         point.resize(from.len(), 0.0);
         if rng.random::<f64>() < self.leaps {
-            self.cover.draw(rng, point, scratch);
-            return Hastings::densities(self.cover.log_density(point, scratch), self.cover.log_density(from, scratch));
+            return self.cover.propose(from, point, rng, scratch);
         }
         noise.resize(from.len(), 0.0);
         fill_normal(rng, noise);

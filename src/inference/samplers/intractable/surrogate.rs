@@ -15,7 +15,7 @@ use crate::inference::samplers::chains::{Chains, Kernel};
 use crate::inference::samplers::independence::PARETO_K_LIMIT;
 use crate::inference::samplers::kernels::{Local, State, Surface};
 use crate::inference::samplers::metropolis::{Hastings, Ratio};
-use crate::inference::samplers::particles::log_sum_exp;
+use crate::inference::samplers::particles::log_mean_exp;
 use crate::inference::samplers::sampler::{Description, Review};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::samplers::single::Single;
@@ -182,7 +182,7 @@ impl Corrected {
             let mut chain =
                 Self { local, cheap, estimator, log_unit: 0.0, credit: 0.0, current: state, waiting, log_weights };
             (0..PILOT_BATCHES).try_for_each(|_| chain.weigh_batch(&mut probe, &mut rng, true))?;
-            let log_mean = log_sum_exp(&chain.log_weights) - (chain.log_weights.len() as f64).ln();
+            let log_mean = log_mean_exp(&chain.log_weights);
             // One huge weight must not make every later row cost hundreds of points.
             let ample = quantile(chain.log_weights.iter().copied(), 0.9);
             chain.log_unit = if ample.is_finite() { log_mean.min(ample) } else { log_mean };

@@ -171,9 +171,7 @@ impl Ladder {
             return Ok(());
         };
         let (mut candidate, scratch) = (state.point.clone(), &mut self.scratch);
-        modes.draw(rng, &mut candidate, scratch);
-        let hastings =
-            Hastings::densities(modes.log_density(&candidate, scratch), modes.log_density(&state.point, scratch));
+        let hastings = modes.propose(&state.point, &mut candidate, rng, scratch);
         let there = Tempered::new(probe, &self.reference.distribution, 1.0, scratch).ends(&candidate)?;
         if Ratio::new(ends.posterior, there.posterior, hastings).accept(rng) {
             (state.point, *ends) = (candidate, there);

@@ -11,7 +11,7 @@ use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
 use crate::inference::samplers::kernels::{StepSize, Surface};
-use crate::inference::samplers::particles::{effective_size, log_sum_exp, resample};
+use crate::inference::samplers::particles::{effective_size, log_mean_exp, resample};
 use crate::inference::samplers::population::{Move, Population, drift, drift_problem, memory};
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
@@ -84,10 +84,9 @@ struct Record {
 
 impl Journey {
     fn begin(plan: &Plan, probe: &mut Probe, rng: &mut Rng) -> Result<Self, Fault> {
-        let (dimension, reference, mut scratch) =
-            (probe.facts().dimension, &plan.reference.distribution, Scratch::default());
-        let mut points = vec![0.0; plan.particles * dimension];
-        points.chunks_exact_mut(dimension).for_each(|point| reference.draw(rng, point, &mut scratch));
+        let (dimension, reference) = (probe.facts().dimension, &plan.reference.distribution);
+        let (mut points, mut scratch) = (vec![0.0; plan.particles * dimension], Scratch::default());
+        reference.fill(rng, &mut points);
         let particles = Population::new(points, dimension, &mut Tempered::new(probe, reference, 0.0, &mut scratch))?;
         let factor = StepSize::new(Move::differential_factor(dimension), 0.3);
         Ok(Self { particles, beta: 0.0, factor, acceptance: 0.0, record: Record::default() })
@@ -106,7 +105,7 @@ impl Journey {
         let room = 1.0 - self.beta;
         let rise = if self.record.stages < MOST_STAGES { largest_rise(&energies, room, plan.ess) } else { room };
         let log_weights: Vec<f64> = energies.iter().map(|energy| rise * energy).collect();
-        self.record.log_evidence += log_sum_exp(&log_weights) - (size as f64).ln();
+        self.record.log_evidence += log_mean_exp(&log_weights);
         self.record.least_variance += effective_size(&log_weights).recip() - (size as f64).recip();
         self.beta = if rise == room { 1.0 } else { self.beta + rise };
         surface.beta = self.beta;
@@ -249,7 +248,7 @@ impl Smc {
         let (count, mean) = (logs.len() as f64, self.mean_of(|record| record.log_evidence));
         let variance = logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
         let scatter = variance.max(self.mean_of(|record| record.least_variance)).sqrt();
-        Evidence { log: log_sum_exp(&logs) - count.ln(), error: scatter / count.sqrt(), scatter }
+        Evidence { log: log_mean_exp(&logs), error: scatter / count.sqrt(), scatter }
     }
 }
 
