@@ -109,7 +109,7 @@ impl Swarm {
     fn generation(&mut self, probe: &mut Probe, adapting: bool) -> Result<f64, Fault> {
         let cover_share = if self.cover_acceptance < CLOSE_COVER { 0.03 } else { 0.4 };
         if let Some(cover) = self.cover.as_ref().filter(|_| self.rng.random_bool(cover_share)) {
-            let acceptance = self.walkers.sweep_from(cover, probe, &mut self.rng)?;
+            let acceptance = self.walkers.sweep(Move::Cover(cover), None, probe, &mut self.rng)?;
             if adapting {
                 self.cover_acceptance += 0.3 * (acceptance - self.cover_acceptance);
             }
