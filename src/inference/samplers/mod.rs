@@ -8,6 +8,7 @@ pub mod independence;
 pub mod intractable;
 pub mod kernels;
 pub mod ladder;
+mod limits;
 pub mod metropolis;
 pub mod nuts;
 pub mod particles;

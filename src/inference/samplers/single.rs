@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Builder;
 use super::chains::{Chains, Kernel, read_thin};
 use super::intractable::surrogate::{Corrected, Role, Screened};
-use super::kernels::{DENSE_DIMENSIONS, Langevin, Learning, Local, Manifold, Retry, Scale, State, Walk};
+use super::kernels::{Langevin, Learning, Local, Manifold, Retry, Scale, State, Walk};
+use super::limits::check_dense;
 use super::sampler::Description;
 use super::settings::Settings;
 use crate::inference::optimize::Start;
@@ -108,15 +109,4 @@ fn configure(
             Role::Correct => Corrected::chains(chains, None, target, options)?.with_thin(thin).into(),
         })
     }))
-}
-
-/// Refuses a method whose matrices would not fit in memory, or take for ever to learn.
-pub fn check_dense(target: &Target, method: &str) -> Result<(), Fault> {
-    let (dimension, most) = (target.dimension(), 4 * DENSE_DIMENSIONS);
-    if dimension > most {
-        return Err(Fault::Model(format!(
-            "{method} serves at most {most} dimensions, but the model has {dimension}; use nuts"
-        )));
-    }
-    Ok(())
 }

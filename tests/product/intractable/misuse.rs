@@ -73,6 +73,17 @@ fn samplers() {
 }
 
 #[test]
+fn what_would_not_fit_in_memory_is_refused() {
+    let refusal = |size: usize, sampler| {
+        let parameters = format!("parameters {{ vector[{size}] theta; }}");
+        failure(&format!("functions {{ {SIMULATOR} }} {parameters} model {{ 1.0 ~ noisy(sum(theta)); }}"), sampler)
+    };
+    assert!(refusal(500, "abc(particles=1000000)").contains("use at most 40000 particles"));
+    // NUTS cannot serve such a model, so it is not advised.
+    assert!(refusal(601, "bsl").ends_with("at most 600 dimensions, but the model has 601"));
+}
+
+#[test]
 fn a_simulator_predicts_but_has_no_density() {
     let text = format!(
         "functions {{ {SIMULATOR} }} data {{ real y; }} parameters {{ real theta; }} model {{ y ~ noisy(theta); }}"

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::langevin::Langevin;
 pub use self::manifold::Manifold;
-pub use self::scale::{DENSE_DIMENSIONS, Scale};
+pub use self::scale::Scale;
 pub use self::walk::{Learning, Retry, Walk};
 use super::sampler::Description;
 use crate::inference::target::Probe;

@@ -7,7 +7,7 @@ use crate::inference::optimize::Start;
 use crate::shared::math::simd::{self, axpy, dot};
 
 /// Past this many dimensions a full matrix costs more to apply and to learn than it gains.
-pub const DENSE_DIMENSIONS: usize = 150;
+const DENSE_DIMENSIONS: usize = 150;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Scale {

@@ -11,11 +11,11 @@ use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
 use crate::inference::samplers::kernels::{StepSize, Surface};
+use crate::inference::samplers::limits::check_particles;
 use crate::inference::samplers::particles::{effective_size, log_mean_exp, resample};
 use crate::inference::samplers::population::{Move, Population, drift, drift_problem, memory};
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
-use crate::inference::samplers::single::check_dense;
 use crate::inference::samplers::student_mixture::Scratch;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
@@ -28,23 +28,16 @@ const MEMORY_GOAL: f64 = 0.2;
 const HEAVY_TAIL: f64 = 8.0;
 const TAIL_ROUNDS: usize = 200;
 const MOST_STAGES: usize = 2000;
-const MOST_PARTICLES: usize = 1_000_000;
-/// Particles times dimensions.
-const MOST_NUMBERS: usize = 20_000_000;
 /// Populations that disagree on the log evidence by more than this deviation cannot all have found the posterior.
 const MOST_SCATTER: f64 = 1.5;
 
 pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
-    let particles = settings.number("particles", 100..=MOST_PARTICLES)?.unwrap_or(2000);
+    let particles = settings.number("particles", 100..=1_000_000)?.unwrap_or(2000);
     let ess = settings.number("ess", 0.1..=0.99)?.unwrap_or(0.5);
     let moves = settings.number("moves", 1..=100_000)?;
     let is_fitted = read_reference(settings)?;
     Ok(Box::new(move |target, options, _| {
-        check_dense(target, "smc")?;
-        let most = MOST_NUMBERS / target.dimension();
-        if particles > most {
-            return Err(Fault::Model(format!("smc: use at most {most} particles for a model of this size")));
-        }
+        check_particles(target, "smc", particles)?;
         let reference = Reference::new(is_fitted, &Start::find(target, options)?, target, options)?;
         let lineage = |chain| Lineage { rng: options.rng("smc", chain), journey: None, used: 0, finished: Vec::new() };
         let plan = Plan { reference, particles, ess, moves };

@@ -18,9 +18,9 @@ use super::surrogate::Role;
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::samplers::Builder;
 use crate::inference::samplers::chains::{Chains, read_thin};
+use crate::inference::samplers::limits::check_particles;
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
-use crate::inference::samplers::single::check_dense;
 use crate::inference::target::Target;
 use crate::shared::density::{Fault, Rng};
 
@@ -84,7 +84,7 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         inflated.or(tolerance).map(if method == Method::Annealing { Closeness::Decaying } else { Closeness::Within });
     let particles = particles.unwrap_or(if method == Method::Mcmc { 250 } else { 1000 });
     Ok(Box::new(move |target, options, story| {
-        check_dense(target, "abc")?;
+        check_particles(target, "abc", particles)?;
         let has_surrogate = Role::settle(role, target.facts())? == Role::Screen && method != Method::Rejection;
         let (prior, mut probe, mut rng) = (Prior::new(target, options)?, target.probe(), options.rng("abc", 0));
         let (metric, keep) = (prior.metric(are_scaled, has_surrogate, &mut probe, &mut rng)?, keep.unwrap_or(0.5));
