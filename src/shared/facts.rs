@@ -34,6 +34,13 @@ pub struct Facts {
     pub gradient_cost: f64,
 }
 
+impl Facts {
+    /// The density may have jumps or kinks.
+    pub fn is_rugged(&self) -> bool {
+        self.nonsmooth || self.jump.is_some()
+    }
+}
+
 /// A sampler's name with its settings, as typed.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SamplerRequest {

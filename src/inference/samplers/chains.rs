@@ -30,8 +30,8 @@ pub fn read_thin(settings: &mut Settings) -> Result<Option<usize>, String> {
 /// The thinning that is worth having while it is cheap.
 pub fn ample_thin(facts: &Facts, steps_per_effective_draw: f64, step_cost: f64) -> f64 {
     // A density with jumps tends to have small far-off plateaus, which a chain reaches only in many more steps.
-    let is_rugged = facts.nonsmooth || facts.jump.is_some();
-    let (times, budget) = if is_rugged { (30.0, THINNING_BUDGET / 200.0) } else { (1.0, THINNING_BUDGET / 1000.0) };
+    let (times, budget) =
+        if facts.is_rugged() { (30.0, THINNING_BUDGET / 200.0) } else { (1.0, THINNING_BUDGET / 1000.0) };
     (times * steps_per_effective_draw).min(budget / (1000.0 * step_cost))
 }
 
@@ -168,10 +168,6 @@ impl<K: Kernel> Chains<K> {
 }
 
 impl<K: Kernel> Sampler for Chains<K> {
-    fn statistic_names(&self) -> &'static [&'static str] {
-        &["accept_stat__"]
-    }
-
     fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
         let Some(mut window) = self.window.take() else { return Ok(true) };
         let allowed = self.requested_warmup.map_or(usize::MAX, |steps| steps.saturating_sub(self.warmup_steps));

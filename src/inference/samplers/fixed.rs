@@ -12,10 +12,6 @@ pub struct Fixed {
 }
 
 impl Sampler for Fixed {
-    fn statistic_names(&self) -> &'static [&'static str] {
-        &["accept_stat__"]
-    }
-
     fn warm_up(&mut self, _: &Target, _: &mut Story) -> Result<bool, Fault> {
         Ok(true)
     }

@@ -298,10 +298,6 @@ fn repeats(log_weights: &[f64]) -> impl Fn(usize) -> f64 {
 }
 
 impl<P: Proposal> Sampler for Independence<P> {
-    fn statistic_names(&self) -> &'static [&'static str] {
-        &["accept_stat__"]
-    }
-
     fn warm_up(&mut self, target: &Target, _: &mut Story) -> Result<bool, Fault> {
         let steps = self.warmup.min(1000);
         if steps > 0 {

@@ -90,8 +90,10 @@ impl Description {
 
 /// All chains of one back end. Its whole state, random generators included, is saved between calls.
 pub trait Sampler {
-    /// Column names, such as `accept_stat__`.
-    fn statistic_names(&self) -> &'static [&'static str];
+    /// The names of the columns of `Draws::statistics`.
+    fn statistic_names(&self) -> &'static [&'static str] {
+        &["accept_stat__"]
+    }
 
     /// Warms up for about `STAGE_COST` a chain, and says whether it is ready to draw. Once ready, it does nothing.
     fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault>;

@@ -21,6 +21,11 @@ pub fn parse_request(text: &str) -> Result<SamplerRequest, String> {
     Ok(SamplerRequest { name: name.trim().to_owned(), settings })
 }
 
+/// The word for one of the choices that `Settings::choice` reads.
+pub fn name_of<T: PartialEq>(choices: &[(&'static str, T)], value: T) -> &'static str {
+    choices.iter().find(|(_, other)| *other == value).map_or("", |(name, _)| name)
+}
+
 /// A request's settings. The valid names are those that the sampler asks for, so it must always ask for all.
 pub struct Settings<'a> {
     request: &'a SamplerRequest,

@@ -254,10 +254,6 @@ fn worst_geweke(chains: &[Vec<f64>], dimension: usize) -> f64 {
 }
 
 impl Sampler for Copula {
-    fn statistic_names(&self) -> &'static [&'static str] {
-        &["accept_stat__"]
-    }
-
     fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
         if matches!(self.stage, Stage::Unstarted) {
             self.stage = self.begin(target, story)?;

@@ -200,10 +200,6 @@ impl Ensemble {
 }
 
 impl Sampler for Ensemble {
-    fn statistic_names(&self) -> &'static [&'static str] {
-        &["accept_stat__"]
-    }
-
     fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
         if self.is_warm {
             return Ok(true);

@@ -10,6 +10,7 @@ use crate::inference::options::Options;
 use crate::inference::samplers::kernels::StepSize;
 use crate::inference::samplers::population::{Move, Population, cover_freedom};
 use crate::inference::samplers::sampler::Description;
+use crate::inference::samplers::settings::name_of;
 use crate::inference::samplers::student_mixture::StudentMixture;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
@@ -186,8 +187,9 @@ impl Swarm {
     }
 
     pub fn describe(&self) -> Description {
-        let name = Style::NAMES.iter().find(|(_, style)| *style == self.moves.style).map(|(name, _)| *name);
-        (Description::default().setting("move", name).setting("walkers", self.walkers.size()))
+        Description::default()
+            .setting("move", name_of(&Style::NAMES, self.moves.style))
+            .setting("walkers", self.walkers.size())
             .setting("a", self.moves.stretch)
             .setting("snooker", self.moves.snooker)
     }

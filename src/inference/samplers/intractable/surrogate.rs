@@ -17,7 +17,7 @@ use crate::inference::samplers::kernels::{Local, State, Surface};
 use crate::inference::samplers::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::particles::log_mean_exp;
 use crate::inference::samplers::sampler::{Description, Review};
-use crate::inference::samplers::settings::Settings;
+use crate::inference::samplers::settings::{Settings, name_of};
 use crate::inference::samplers::single::Single;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Part, Rng};
@@ -65,7 +65,7 @@ impl Role {
     }
 
     pub fn describe(self) -> Description {
-        Description::default().setting("surrogate", Self::NAMES[self as usize].0)
+        Description::default().setting("surrogate", name_of(&Self::NAMES, self))
     }
 
     fn add_to(self, mut description: Description) -> Description {

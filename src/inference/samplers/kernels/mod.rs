@@ -12,6 +12,7 @@ pub use self::manifold::Manifold;
 pub use self::scale::Scale;
 pub use self::walk::{Learning, Retry, Walk};
 use super::sampler::Description;
+use super::settings::name_of;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 use crate::shared::facts::Facts;
@@ -117,11 +118,7 @@ impl LocalKind {
 
     /// MALA where gradients mean something and there are enough dimensions to repay them, else this random walk.
     pub fn suited_to(facts: &Facts, otherwise: Learning) -> Self {
-        if facts.nonsmooth || facts.jump.is_some() || facts.dimension <= 3 {
-            Self::Walk(otherwise)
-        } else {
-            Self::Langevin
-        }
+        if facts.is_rugged() || facts.dimension <= 3 { Self::Walk(otherwise) } else { Self::Langevin }
     }
 }
 
@@ -194,7 +191,7 @@ impl Local {
             Self::Langevin(_) => LocalKind::Langevin,
             Self::Manifold(_) => LocalKind::Manifold,
         };
-        LocalKind::NAMES.iter().find(|(_, other)| *other == kind).map_or("", |(name, _)| name)
+        name_of(&LocalKind::NAMES, kind)
     }
 
     pub fn describe(&self) -> Description {

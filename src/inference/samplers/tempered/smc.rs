@@ -246,10 +246,6 @@ impl Smc {
 }
 
 impl Sampler for Smc {
-    fn statistic_names(&self) -> &'static [&'static str] {
-        &["accept_stat__"]
-    }
-
     fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
         if !self.is_warm {
             let ready = |lineage: &mut Lineage| Ok(lineage.ready(&self.plan, &mut target.probe())?.is_some());

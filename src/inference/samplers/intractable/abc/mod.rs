@@ -20,7 +20,7 @@ use crate::inference::samplers::Builder;
 use crate::inference::samplers::chains::{Chains, read_thin};
 use crate::inference::samplers::limits::check_particles;
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
-use crate::inference::samplers::settings::Settings;
+use crate::inference::samplers::settings::{Settings, name_of};
 use crate::inference::target::Target;
 use crate::shared::density::{Fault, Rng};
 
@@ -203,7 +203,7 @@ impl Sampler for Abc {
         let Generation { closeness, acceptance, stages, .. } = self.generation;
         let key = if matches!(closeness, Closeness::Ranked(_)) { "temperature" } else { "tolerance" };
         (Description { approximate: closeness.caveat(), ..self.plan.metric.describe() })
-            .setting("method", METHODS[self.plan.method as usize].0)
+            .setting("method", name_of(&METHODS, self.plan.method))
             .setting(key, closeness.width())
             .setting("particles", self.plan.particles)
             .finding("acceptance", acceptance)
