@@ -18,7 +18,8 @@ use crate::shared::simulation::{Intractable, Task};
 /// The most earlier sets that help with one step.
 const NEIGHBOURS: usize = 3;
 /// The most sets, and numbers in them, that a chain remembers.
-const ARCHIVE: (usize, usize) = (200, 1 << 18);
+const MOST_SETS: usize = 200;
+const MOST_REMEMBERED: usize = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Form {
@@ -161,7 +162,7 @@ impl Auxiliary {
     }
 
     fn remember(&mut self, position: usize, set: Set) {
-        let room = (ARCHIVE.1 / set.rows.len()).clamp(2 * NEIGHBOURS, ARCHIVE.0);
+        let room = (MOST_REMEMBERED / set.rows.len()).clamp(2 * NEIGHBOURS, MOST_SETS);
         self.sets.insert(position, set);
         self.sets.truncate(if self.form == Form::Plain { 1 } else { room });
     }

@@ -22,7 +22,8 @@ const HIGH_VARIANCE: f64 = 4.0;
 /// Estimates at each point where the variance is measured.
 const REPEATS: usize = 40;
 /// The most runs, and rough nanoseconds, that are chosen for one estimate.
-const MOST_EFFORT: (usize, f64) = (5000, 5e6);
+const MOST_RUNS: usize = 5000;
+const MOST_COST: f64 = 5e6;
 const MOST_SUMMARIES: usize = 500;
 /// Simulations that show whether the summaries are normal.
 const INSPECTED: usize = 1000;
@@ -68,7 +69,7 @@ impl Estimator {
             }
             _ => 40.max(4 * width),
         };
-        let most = MOST_EFFORT.0.min((MOST_EFFORT.1 / rows.cost) as usize).max(8 * least).min(MOST_NUMBERS / width);
+        let most = MOST_RUNS.min((MOST_COST / rows.cost) as usize).max(8 * least).min(MOST_NUMBERS / width);
         let efforts = effort.map_or([least, most.max(least)], |given| [given; 2]);
         rows.require_room(efforts[0])?;
         let (effort, variance) = (efforts[0], f64::NAN);
@@ -191,27 +192,32 @@ impl Estimator {
     pub fn describe(&self, description: Description) -> Description {
         let mut description = description.finding("log_likelihood_variance", self.variance);
         description.warnings.extend(self.warnings.iter().cloned());
-        let (key, advice) = match self.statistic {
-            Statistic::Mean => ("estimates", "make the estimate more precise, as more particles would"),
-            _ => ("simulations", "use more `simulations` or fewer summaries"),
-        };
         if self.variance > HIGH_VARIANCE {
-            let (variance, effort) = (self.variance, self.effort);
-            let warning =
-                format!("the log likelihood has a variance of {variance:.1} with {key}={effort}, so chains may stick");
-            description.warnings.push(format!("{warning}; {advice}"));
+            let advice = match self.statistic {
+                Statistic::Mean => "make the estimate more precise, as more particles would",
+                _ => "use more `simulations` or fewer summaries",
+            };
+            description.warnings.push(format!("the {}, so chains may stick; {advice}", self.noise(1)));
         }
         if self.statistic != Statistic::Mean {
             description.approximate = Some("the summaries are taken to be normal".into());
             description = description.setting("unbiased", self.statistic == Statistic::UnbiasedNormal);
         }
-        description.setting(key, self.effort)
+        description.setting(self.effort_setting(), self.effort)
     }
 
     /// What was chosen, for the story.
     pub fn sentence(&self) -> String {
-        let runs = if self.statistic == Statistic::Mean { "estimates" } else { "simulations" };
-        format!("The log likelihood has a variance of {:.2} with {runs}={}.", self.variance, self.effort)
+        format!("The {}.", self.noise(2))
+    }
+
+    fn noise(&self, digits: usize) -> String {
+        let Self { variance, effort, .. } = self;
+        format!("log likelihood has a variance of {variance:.digits$} with {}={effort}", self.effort_setting())
+    }
+
+    fn effort_setting(&self) -> &'static str {
+        if self.statistic == Statistic::Mean { "estimates" } else { "simulations" }
     }
 }
 

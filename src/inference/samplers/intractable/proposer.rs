@@ -12,7 +12,8 @@ use crate::shared::density::Rng;
 /// Rough nanoseconds to propose.
 pub const PROPOSAL_COST: f64 = 100.0;
 /// The share of a walk's steps that are short, for narrow places, and their relative size.
-const SHORT_STEPS: (f64, f64) = (0.3, 0.3);
+const SHORT_SHARE: f64 = 0.3;
+const SHORT_SIZE: f64 = 0.3;
 
 /// A mixture of a random walk and of leaps to anywhere, both shaped by a guess at the posterior.
 #[derive(Clone, Serialize, Deserialize)]
@@ -88,8 +89,8 @@ impl Proposer {
         }
         noise.resize(from.len(), 0.0);
         fill_normal(rng, noise);
-        let is_short = !self.size.is_fixed && rng.random::<f64>() < SHORT_STEPS.0;
-        let shortening = if is_short { SHORT_STEPS.1 } else { 1.0 };
+        let is_short = !self.size.is_fixed && rng.random::<f64>() < SHORT_SHARE;
+        let shortening = if is_short { SHORT_SIZE } else { 1.0 };
         self.walk.displace(from, shortening * self.size.value, noise, point);
         Hastings::SYMMETRIC
     }

@@ -93,10 +93,21 @@ impl Rows {
 
     /// Simulates `count` times, and returns the rows of those that succeeded, end to end.
     pub fn simulate(&self, point: &[f64], count: usize, probe: &mut Probe, rng: &mut Rng) -> Result<Vec<f64>, Fault> {
+        self.simulate_at(|_| point, count, probe, rng)
+    }
+
+    /// The same, with a point chosen for each simulation.
+    pub fn simulate_at<'a>(
+        &self,
+        point: impl Fn(&mut Rng) -> &'a [f64] + Sync,
+        count: usize,
+        probe: &mut Probe,
+        rng: &mut Rng,
+    ) -> Result<Vec<f64>, Fault> {
         let mut rows = vec![0.0; count * self.width()];
         spread(&mut rows, (self.width(), self.cost), probe, rng, |rows, probe, rng| {
             for row in rows.chunks_exact_mut(self.width()) {
-                if !self.fill(Task::Simulate, point, row, probe, rng)? {
+                if !self.fill(Task::Simulate, point(rng), row, probe, rng)? {
                     row.fill(f64::NAN);
                 }
             }

@@ -22,8 +22,9 @@ use crate::inference::samplers::sampler::{Draws, Story};
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Part, Rng};
 
-/// Points that a chain chooses its start from, and how many times as many it tries while none will do.
-const CANDIDATES: (usize, usize) = (40, 25);
+/// Points that a chain chooses its start from, and how often it tries that many while none will do.
+const CANDIDATES: usize = 40;
+const MOST_ATTEMPTS: usize = 25;
 const MOST_ROUNDS: usize = 15;
 /// Rounds are short, so this only shows that the chains have met and no longer drift.
 const SETTLED_RHAT: f64 = 1.5;
@@ -63,22 +64,28 @@ pub fn find_posterior(
         }
     }
     story.push(format!("Searched for the posterior for {} steps a chain.", rounds * steps));
-    retune(&mut chains, true, &mut probe, &mut rng)?;
-    for NoisyChain { likelihood, proposer, state, log_likelihood, .. } in &mut chains {
+    end_search(&mut chains, &mut probe, &mut rng)?;
+    if let Likelihood::Estimated(estimator) = &chains[0].likelihood {
+        story.push(estimator.sentence());
+    }
+    Ok(chains)
+}
+
+/// Readies the chains to sample the real posterior.
+fn end_search(chains: &mut [NoisyChain], probe: &mut Probe, rng: &mut Rng) -> Result<(), Fault> {
+    retune(chains, true, probe, rng)?;
+    for NoisyChain { likelihood, proposer, state, log_likelihood, .. } in chains {
         *proposer = Proposer::new(proposer.shape.clone());
-        *log_likelihood = likelihood.at(&state.point, &mut probe, &mut rng)?;
+        *log_likelihood = likelihood.at(&state.point, probe, rng)?;
         if let Likelihood::Unnormalized(auxiliary) = likelihood {
-            auxiliary.settle(&state.point, &mut probe, &mut rng)?;
+            auxiliary.settle(&state.point, probe, rng)?;
             if auxiliary.form != Form::Exchange {
                 proposer.leaps = 0.0;
                 proposer.size.set(Some(MCMH_STEP), None);
             }
         }
     }
-    if let Likelihood::Estimated(estimator) = &chains[0].likelihood {
-        story.push(estimator.sentence());
-    }
-    Ok(chains)
+    Ok(())
 }
 
 /// At the best of some points from around the origin and from a normal fit to the prior.
@@ -91,7 +98,7 @@ fn first_chain(
 ) -> Result<NoisyChain, Fault> {
     let dimension = probe.facts().dimension;
     let mut valid = None;
-    for _ in 0..CANDIDATES.1 {
+    for _ in 0..MOST_ATTEMPTS {
         let candidate = |index: usize| {
             let mut point = random_point(dimension, given, 2.0, rng);
             if let Some(prior) = prior.filter(|_| index.is_multiple_of(2)) {
@@ -104,7 +111,7 @@ fn first_chain(
             }
             Ok((State { log_density: probe.value_of(Part::Tractable, &point)?, point }, f64::NEG_INFINITY))
         };
-        let mut candidates = (0..CANDIDATES.0).map(candidate).collect::<Result<Vec<_>, Fault>>()?;
+        let mut candidates = (0..CANDIDATES).map(candidate).collect::<Result<Vec<_>, Fault>>()?;
         candidates.retain(|(state, _)| state.log_density.is_finite());
         valid = valid.or(candidates.first().map(|(state, _)| state.point.clone()));
         spread(&mut candidates, (1, likelihood.cost()), probe, rng, |candidates, probe, rng| {
@@ -129,7 +136,7 @@ fn first_chain(
     let zero = "The data may be impossible there, or a summary may never vary".to_owned();
     Err(Fault::Model(format!(
         "the likelihood is zero at all of {} starting points; give a better one with --init. {}",
-        CANDIDATES.0 * CANDIDATES.1,
+        CANDIDATES * MOST_ATTEMPTS,
         failure.map_or(zero, |why| format!("At one of them: {why}"))
     )))
 }

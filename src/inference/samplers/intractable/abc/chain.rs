@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::generation::{Generation, Population};
-use super::particle::{Bench, Closeness, Metric, Mover, Particle};
+use super::particle::{Closeness, Metric, Mover, Particle, Workspace};
 use crate::inference::samplers::chains::Kernel;
 use crate::inference::samplers::intractable::proposer::{PROPOSAL_COST, Proposer};
 use crate::inference::samplers::intractable::{mean, quantile};
@@ -31,7 +31,7 @@ pub struct AbcChain {
     /// Roughly the share of the states that are within the tolerance.
     kept_share: f64,
     #[serde(skip)]
-    bench: Bench,
+    workspace: Workspace,
 }
 
 impl AbcChain {
@@ -42,7 +42,7 @@ impl AbcChain {
         let kept_share = mean(generation.distances().map(|distance| f64::from(distance <= tolerance))).max(1e-3);
         let chain = |Population { mut particles, proposer, .. }| {
             let (particle, metric) = (particles.swap_remove(0), plan.metric.clone());
-            Self { particle, proposer, metric, gate, inflated, tolerance, kept_share, bench: Bench::default() }
+            Self { particle, proposer, metric, gate, inflated, tolerance, kept_share, workspace: Workspace::default() }
         };
         generation.populations.into_iter().map(chain).collect()
     }
@@ -53,7 +53,7 @@ impl Kernel for AbcChain {
     fn step(&mut self, probe: &mut Probe, rng: &mut Rng, _: bool) -> Result<f64, Fault> {
         let mover = Mover { metric: &self.metric, closeness: Closeness::Within(self.inflated), gate: self.gate };
         for _ in 0..MOST_STEPS {
-            let has_moved = mover.shift(&mut self.particle, &self.proposer, &mut self.bench, probe, rng)?;
+            let has_moved = mover.shift(&mut self.particle, &self.proposer, &mut self.workspace, probe, rng)?;
             if self.particle.distance <= self.tolerance {
                 return Ok(f64::from(has_moved));
             }

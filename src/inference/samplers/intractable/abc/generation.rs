@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::particle::{Bench, Closeness, Mover, Particle};
+use super::particle::{Closeness, Particle, Workspace};
 use super::{Method, Plan};
 use crate::inference::samplers::intractable::proposer::{PROPOSAL_COST, Proposer};
 use crate::inference::samplers::intractable::rows::spread;
@@ -108,6 +108,13 @@ impl Generation {
         Ok(())
     }
 
+    pub fn finish(&mut self, plan: &Plan, probe: &mut Probe, rng: &mut Rng) -> Result<(), Fault> {
+        while !self.is_done {
+            self.advance(plan, probe, rng)?;
+        }
+        Ok(())
+    }
+
     /// Fills the populations in turn with the draws from the prior that come near enough (Tavaré et al. 1997).
     fn reject(&mut self, plan: &Plan, most: usize, probe: &mut Probe, rng: &mut Rng) -> Result<(), Fault> {
         self.closeness = plan.goal.expect("rejection starts with a tolerance");
@@ -145,10 +152,10 @@ impl Generation {
         let (sweeps, mover) = (needed.min(most) / moving.len() + 1, plan.mover(self.closeness, self.gate));
         let cost = sweeps as f64 * (plan.metric.rows.cost + PROPOSAL_COST);
         spread(&mut moving, (1, cost), probe, rng, |moving, probe, rng| {
-            let mut bench = Bench::default();
+            let mut workspace = Workspace::default();
             for (particle, proposer, moves) in moving {
                 for _ in 0..sweeps {
-                    *moves += usize::from(mover.shift(particle, proposer, &mut bench, probe, rng)?);
+                    *moves += usize::from(mover.shift(particle, proposer, &mut workspace, probe, rng)?);
                 }
             }
             Ok(())
@@ -224,11 +231,5 @@ impl Generation {
             None if self.is_last => self.start_stage(Closeness::Ranked(temperature), MOVES_TO_EQUILIBRIUM),
             None => self.start_stage(Closeness::Ranked(temperature), MOVES_WHILE_COOLING),
         }
-    }
-}
-
-impl Plan {
-    fn mover(&self, closeness: Closeness, gate: f64) -> Mover<'_> {
-        Mover { metric: &self.metric, closeness, gate }
     }
 }

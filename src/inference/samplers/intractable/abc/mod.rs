@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::chain::AbcChain;
 use self::generation::Generation;
-use self::particle::{Closeness, Metric};
+use self::particle::{Closeness, Metric, Mover};
 use self::prior::Prior;
 use super::quantile;
 use super::surrogate::Role;
@@ -21,7 +21,7 @@ use crate::inference::samplers::chains::{Chains, read_thin};
 use crate::inference::samplers::limits::check_particles;
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::{Settings, name_of};
-use crate::inference::target::Target;
+use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
 
 /// The acceptance rate at which a tolerance that the user has given is taken to be out of reach.
@@ -51,6 +51,19 @@ struct Plan {
     acceptance: f64,
     /// An earlier generation has reached the goal.
     is_proven: bool,
+}
+
+impl Plan {
+    fn mover(&self, closeness: Closeness, gate: f64) -> Mover<'_> {
+        Mover { metric: &self.metric, closeness, gate }
+    }
+
+    /// The distance within which the share `acceptance` of the prior's simulations fall.
+    fn rejection_tolerance(&self, probe: &mut Probe, rng: &mut Rng) -> Result<f64, Fault> {
+        let pilot = self.prior.particles((50.0 / self.acceptance) as usize, &self.metric, probe, rng)?;
+        let nearest = quantile(pilot.iter().map(|particle| particle.distance), self.acceptance);
+        Ok(self.metric.prior_distances.last().map_or(nearest, |farthest| nearest.min(*farthest)))
+    }
 }
 
 pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
@@ -90,26 +103,18 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         let (metric, keep) = (prior.metric(are_scaled, has_surrogate, &mut probe, &mut rng)?, keep.unwrap_or(0.5));
         let mut plan = Plan { method, prior, metric, particles, keep, goal, acceptance, is_proven: false };
         if method == Method::Rejection && goal.is_none() {
-            let pilot = plan.prior.particles((50.0 / acceptance) as usize, &plan.metric, &mut probe, &mut rng)?;
-            let nearest = quantile(pilot.iter().map(|particle| particle.distance), acceptance);
-            let farthest = plan.metric.prior_distances.last().copied().unwrap_or(nearest);
-            plan.goal = Some(Closeness::Within(nearest.min(farthest)));
+            plan.goal = Some(Closeness::Within(plan.rejection_tolerance(&mut probe, &mut rng)?));
         }
         let mut generation = Generation::begin(&plan, options.chains, &mut probe, &mut rng)?;
         if method != Method::Mcmc {
             return Ok(Abc { plan, generation, rng, used: 0, generations: 1, draw_cost: 0.0, missed: None }.into());
         }
-        while !generation.is_done {
-            generation.advance(&plan, &mut probe, &mut rng)?;
-        }
-        let reached = generation.closeness.width();
+        generation.finish(&plan, &mut probe, &mut rng)?;
+        let (reached, stages) = (generation.closeness.width(), generation.stages);
         if inflated.is_some_and(|inflated| reached > inflated) {
             return Err(Fault::Model(format!("abc: too few simulations come nearer than {reached}; raise `inflated`")));
         }
-        story.push(format!(
-            "Found the inflated tolerance and the chains' starts in {} stages of SMC.",
-            generation.stages
-        ));
+        story.push(format!("Found the inflated tolerance and the chains' starts in {stages} stages of SMC."));
         Ok(Chains::new(AbcChain::all(generation, &plan, tolerance), options).with_thin(thin).into())
     }))
 }
@@ -133,9 +138,7 @@ impl Abc {
         // By bad luck a generation can stop short of what the first one reached.
         while self.used > 0 || Some(self.generation.closeness) != self.plan.goal {
             (self.generation, self.used) = (Generation::begin(&self.plan, chains, &mut probe, &mut self.rng)?, 0);
-            while !self.generation.is_done {
-                self.generation.advance(&self.plan, &mut probe, &mut self.rng)?;
-            }
+            self.generation.finish(&self.plan, &mut probe, &mut self.rng)?;
         }
         self.generations += 1;
         Ok(())

@@ -51,7 +51,7 @@ pub enum Closeness {
 
 /// Working space for one thread.
 #[derive(Default)]
-pub struct Bench {
+pub struct Workspace {
     pub candidate: Candidate,
     row: Vec<f64>,
 }
@@ -114,13 +114,13 @@ impl Metric {
     pub fn simulate(
         &self,
         particle: &mut Particle,
-        bench: &mut Bench,
+        workspace: &mut Workspace,
         probe: &mut Probe,
         rng: &mut Rng,
     ) -> Result<(), Fault> {
         let (point, seed) = (&particle.state.point, rng.random());
-        particle.cheap_distance = self.distance(Task::Sketch, point, seed, &mut bench.row, probe)?;
-        particle.distance = self.distance(Task::Simulate, point, seed, &mut bench.row, probe)?;
+        particle.cheap_distance = self.distance(Task::Sketch, point, seed, &mut workspace.row, probe)?;
+        particle.distance = self.distance(Task::Simulate, point, seed, &mut workspace.row, probe)?;
         Ok(())
     }
 
@@ -158,20 +158,20 @@ impl Mover<'_> {
         &self,
         particle: &mut Particle,
         proposer: &Proposer,
-        bench: &mut Bench,
+        workspace: &mut Workspace,
         probe: &mut Probe,
         rng: &mut Rng,
     ) -> Result<bool, Fault> {
-        let Some(tractable) = propose_by_prior(&particle.state, proposer, &mut bench.candidate, probe, rng)? else {
+        let Some(tractable) = propose_by_prior(&particle.state, proposer, &mut workspace.candidate, probe, rng)? else {
             return Ok(false);
         };
-        let (candidate, seed) = (&bench.candidate.point, rng.random());
-        let cheap_distance = self.metric.distance(Task::Sketch, candidate, seed, &mut bench.row, probe)?;
+        let (candidate, seed) = (&workspace.candidate.point, rng.random());
+        let cheap_distance = self.metric.distance(Task::Sketch, candidate, seed, &mut workspace.row, probe)?;
         // The gate treats both ends alike, and so leaves the target as it is (Everitt and Rowińska 2017).
         if cheap_distance.max(particle.cheap_distance) > self.gate && surrogate::is_consulted(rng) {
             return Ok(false);
         }
-        let distance = self.metric.distance(Task::Simulate, candidate, seed, &mut bench.row, probe)?;
+        let distance = self.metric.distance(Task::Simulate, candidate, seed, &mut workspace.row, probe)?;
         let ratio = Ratio::new(self.log_weight(particle.distance), self.log_weight(distance), Hastings::SYMMETRIC);
         let is_accepted = ratio.accept(rng);
         if is_accepted {

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::particle::{Bench, Metric, Particle, propose_by_prior};
+use super::particle::{Metric, Particle, Workspace, propose_by_prior};
 use crate::inference::diagnostics::{least_ess, summarize, worst_rhat};
 use crate::inference::gaussian::Gaussian;
 use crate::inference::optimize::Start;
@@ -16,7 +16,6 @@ use crate::inference::samplers::nuts::{Nuts, NutsSettings};
 use crate::inference::samplers::sampler::{Draws, Sampler, Story};
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::simulation::Task;
 
 /// Draws of each of four NUTS chains.
 const ANCHORS: usize = 1000;
@@ -57,10 +56,10 @@ impl Prior {
         Ok(Self { anchors, proposer: Proposer::new(shape) })
     }
 
-    fn anchor(&self, rng: &mut Rng) -> State {
+    /// One of the draws at random, with its log density.
+    fn anchor(&self, rng: &mut Rng) -> (&[f64], f64) {
         let (index, dimension) = (rng.random_range(0..self.anchors.len()), self.proposer.shape.dimension());
-        let point = self.anchors.points[index * dimension..][..dimension].to_vec();
-        State { point, log_density: self.anchors.log_densities[index] }
+        (&self.anchors.points[index * dimension..][..dimension], self.anchors.log_densities[index])
     }
 
     /// Scales each summary by its median absolute deviation under the prior, if they `are_scaled`.
@@ -71,27 +70,19 @@ impl Prior {
         probe: &mut Probe,
         rng: &mut Rng,
     ) -> Result<Metric, Fault> {
-        let rows = Rows::measure(probe, &self.anchor(rng).point)?;
+        let anchor = |rng: &mut Rng| self.anchor(rng).0;
+        let rows = Rows::measure(probe, anchor(rng))?;
         for _ in 0..COMPARED {
-            if Rows::measure(probe, &self.anchor(rng).point)?.observed != rows.observed {
+            if Rows::measure(probe, anchor(rng))?.observed != rows.observed {
                 return Err(Fault::Model(
                     "abc: which data are summarized, and how, must not depend on the parameters".into(),
                 ));
             }
         }
         let (width, count) = (rows.width(), PILOT.min(MOST_NUMBERS / rows.width()).max(1));
-        let mut pilot = vec![0.0; count * width];
-        spread(&mut pilot, (width, rows.cost), probe, rng, |pilot, probe, rng| {
-            for row in pilot.chunks_exact_mut(width) {
-                if !rows.fill(Task::Simulate, &self.anchor(rng).point, row, probe, rng)? {
-                    row.fill(f64::NAN);
-                }
-            }
-            Ok(())
-        })?;
-        pilot.retain(|number| !number.is_nan());
+        let pilot = rows.simulate_at(anchor, count, probe, rng)?;
         if pilot.is_empty() {
-            let why = rows.failure(&self.anchor(rng).point, probe)?.unwrap_or_default();
+            let why = rows.failure(anchor(rng), probe)?.unwrap_or_default();
             return Err(Fault::Model(format!(
                 "abc: all of {count} simulations from the prior failed. In one of them: {why}"
             )));
@@ -125,15 +116,17 @@ impl Prior {
             Particle { state: State { point: Vec::new(), log_density: 0.0 }, distance: 0.0, cheap_distance: 0.0 };
         let mut particles = vec![blank; count];
         spread(&mut particles, (1, self.cost(metric, probe)), probe, rng, |particles, probe, rng| {
-            let (mut state, mut bench) = (self.anchor(rng), Bench::default());
+            let (point, log_density) = self.anchor(rng);
+            let (mut state, mut workspace) = (State { point: point.to_vec(), log_density }, Workspace::default());
             for particle in particles {
                 for _ in 0..self.spacing() {
-                    if let Some(value) = propose_by_prior(&state, &self.proposer, &mut bench.candidate, probe, rng)? {
-                        state.move_to(&bench.candidate.point, value);
+                    if let Some(value) = propose_by_prior(&state, &self.proposer, &mut workspace.candidate, probe, rng)?
+                    {
+                        state.move_to(&workspace.candidate.point, value);
                     }
                 }
                 particle.state = state.clone();
-                metric.simulate(particle, &mut bench, probe, rng)?;
+                metric.simulate(particle, &mut workspace, probe, rng)?;
             }
             Ok(())
         })?;
