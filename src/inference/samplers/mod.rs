@@ -85,7 +85,7 @@ backends! {
     Ladder(independence::Independence<ladder::Copula>),
     Nuts(nuts::Nuts),
     Single(chains::Chains<single::Single>),
-    Copula(copula::Copula),
+    Copula(copula::CopulaSampler),
     CopulaChains(chains::Chains<copula::CopulaChain>),
     Vine(independence::Independence<copula::VineProposal>),
     Ensemble(ensemble::Ensemble),

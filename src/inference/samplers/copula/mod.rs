@@ -60,7 +60,7 @@ fn builder(recipe: Recipe) -> Builder {
             .map(|climb| Independence::new(climb.proposal, &climb.pilot, target, options));
         let stage = ladder.map_or(Stage::Unstarted, |ladder| Stage::Ladder(ladder.with_thin(recipe.thin).into()));
         let options = options.clone();
-        Ok(Copula {
+        Ok(CopulaSampler {
             recipe,
             layout,
             start,
@@ -92,7 +92,7 @@ enum Stage {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Copula {
+pub struct CopulaSampler {
     recipe: Recipe,
     layout: Vec<Vec<usize>>,
     start: Start,
@@ -108,7 +108,7 @@ pub struct Copula {
     refits: usize,
 }
 
-impl Copula {
+impl CopulaSampler {
     fn stage_options(&mut self, warmup: Option<usize>) -> Options {
         self.stages += 1;
         Options { seed: self.options.rng("copula stage", self.stages).random(), warmup, ..self.options.clone() }
@@ -174,7 +174,7 @@ impl Copula {
         let (_, count) = self.spacing(self.planned_steps(matches!(self.stage, Stage::Prerun(_)), dimension));
         self.round.resize(self.options.chains, Vec::new());
         let left = count - self.round[0].len() / dimension;
-        let sampler = self.sampler_mut();
+        let sampler = self.current();
         let now = left.min((STAGE_COST / sampler.draw_cost(target)) as usize + 1);
         let chains = sampler.draw(target, now)?;
         self.round.iter_mut().zip(chains).for_each(|(points, draws)| points.extend(draws.points));
@@ -219,14 +219,16 @@ impl Copula {
         Ok(())
     }
 
-    fn sampler(&self) -> Option<&dyn Sampler> {
+    /// The sampler whose draws are kept, once its stage has begun.
+    fn keeper(&self) -> Option<&dyn Sampler> {
         match &self.stage {
             Stage::Ladder(backend) | Stage::Last(backend) => Some(backend.sampler()),
             _ => None,
         }
     }
 
-    fn sampler_mut(&mut self) -> &mut dyn Sampler {
+    /// The sampler of the stage under way.
+    fn current(&mut self) -> &mut dyn Sampler {
         match &mut self.stage {
             Stage::Ladder(backend) | Stage::Last(backend) => backend.sampler_mut(),
             Stage::Prerun(chains) => chains,
@@ -253,13 +255,13 @@ fn worst_geweke(chains: &[Vec<f64>], dimension: usize) -> f64 {
     chains.iter().flat_map(|points| (0..dimension).map(move |index| score(points, index).abs())).fold(0.0, f64::max)
 }
 
-impl Sampler for Copula {
+impl Sampler for CopulaSampler {
     fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
         if matches!(self.stage, Stage::Unstarted) {
             self.stage = self.begin(target, story)?;
         }
-        let is_warm = self.sampler_mut().warm_up(target, story)?;
-        if self.sampler().is_some() || !is_warm {
+        let is_warm = self.current().warm_up(target, story)?;
+        if self.keeper().is_some() || !is_warm {
             return Ok(is_warm);
         }
         if let Some(round) = self.gather(target)? {
@@ -269,19 +271,19 @@ impl Sampler for Copula {
     }
 
     fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
-        self.sampler_mut().draw(target, count)
+        self.current().draw(target, count)
     }
 
     fn draw_cost(&self, target: &Target) -> f64 {
-        self.sampler().map_or(0.0, |sampler| sampler.draw_cost(target))
+        self.keeper().map_or(0.0, |sampler| sampler.draw_cost(target))
     }
 
     fn thin_more(&mut self, factor: usize) -> bool {
-        self.sampler_mut().thin_more(factor)
+        self.current().thin_more(factor)
     }
 
     fn review(&mut self, target: &Target, parameters: &[Summary]) -> Review {
-        match self.sampler_mut().review(target, parameters) {
+        match self.current().review(target, parameters) {
             Review::Fail(problem) if matches!(self.stage, Stage::Ladder(_)) => {
                 self.stage = Stage::Unstarted;
                 Review::Retry(format!("{}, so a vine takes over from the Gaussian copula", problem.finding))
@@ -291,7 +293,7 @@ impl Sampler for Copula {
     }
 
     fn describe(&self) -> Description {
-        let description = self.sampler().map(Sampler::describe).unwrap_or_default();
+        let description = self.keeper().map(Sampler::describe).unwrap_or_default();
         match self.stage {
             Stage::Ladder(_) => description,
             _ => description

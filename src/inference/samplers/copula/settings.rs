@@ -98,7 +98,6 @@ fn read_shares(settings: &mut Settings, is_paper: bool) -> Result<(f64, Option<f
 
 fn read_fit(settings: &mut Settings, is_paper: bool) -> Result<FitOptions, String> {
     let mut fit = FitOptions::default();
-
     let (best, all) = (fit.margins.clone(), fit.vine.families.clone());
     if is_paper {
         (fit.margins, fit.vine.families) = (vec![MarginFamily::Normal], Family::PARAMETRIC.to_vec());

@@ -48,30 +48,30 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         let style = style.unwrap_or(if dimension > CROWD_DIMENSIONS { Style::Archive } else { Style::Mixed });
         let has_archive = style == Style::Archive;
         let walkers = walkers.unwrap_or(if has_archive { 8 } else { (4 * dimension).max(32) });
-        let refusal = if dimension > MOST_DIMENSIONS {
-            format!(
-                "ensemble serves at most {MOST_DIMENSIONS} dimensions, but the model has {dimension}; use am or nuts"
-            )
-        } else if walkers * dimension > MOST_NUMBERS {
-            format!("ensemble: use at most {} walkers in {dimension} dimensions, or move=dez", MOST_NUMBERS / dimension)
-        } else if !has_archive && walkers < 2 * dimension + 2 {
-            let needed = 2 * dimension + 2;
-            format!(
-                "ensemble: {walkers} walkers are too few for {dimension} dimensions; use at least {needed}, or move=dez"
-            )
-        } else {
-            // Snooker moves follow a curved ridge well, but are seldom accepted in many dimensions.
-            let snooker = snooker.unwrap_or(match style {
-                Style::Archive => 0.1,
-                Style::Mixed => (0.6 / dimension as f64).min(0.3),
-                _ => 0.0,
-            });
-            let moves = Moves { style, stretch, snooker };
-            let swarms = Swarm::disperse(moves, walkers, &Start::find(target, options)?, target, options)?;
-            return Ok(Ensemble::new(swarms, thin, options.warmup).into());
-        };
-        Err(Fault::Model(refusal))
+        check_size(walkers, dimension, has_archive).map_err(Fault::Model)?;
+        // Snooker moves follow a curved ridge well, but are seldom accepted in many dimensions.
+        let snooker = snooker.unwrap_or(match style {
+            Style::Archive => 0.1,
+            Style::Mixed => (0.6 / dimension as f64).min(0.3),
+            _ => 0.0,
+        });
+        let moves = Moves { style, stretch, snooker };
+        let swarms = Swarm::disperse(moves, walkers, &Start::find(target, options)?, target, options)?;
+        Ok(Ensemble::new(swarms, thin, options.warmup).into())
     }))
+}
+
+fn check_size(walkers: usize, dimension: usize, has_archive: bool) -> Result<(), String> {
+    let (least, most) = (2 * dimension + 2, MOST_NUMBERS / dimension);
+    Err(if dimension > MOST_DIMENSIONS {
+        format!("ensemble serves at most {MOST_DIMENSIONS} dimensions, but the model has {dimension}; use am or nuts")
+    } else if walkers > most {
+        format!("ensemble: use at most {most} walkers in {dimension} dimensions, or move=dez")
+    } else if walkers < least && !has_archive {
+        format!("ensemble: {walkers} walkers are too few for {dimension} dimensions; use at least {least}, or move=dez")
+    } else {
+        return Ok(());
+    })
 }
 
 #[derive(Serialize, Deserialize)]

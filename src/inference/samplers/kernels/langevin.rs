@@ -81,7 +81,7 @@ impl Langevin {
         rng: &mut Rng,
         adapting: bool,
     ) -> Result<f64, Fault> {
-        let Self { scale, sites: [here, there], noise, scratch, .. } = self;
+        let Self { scale, sites: [here, there], noise, .. } = self;
         if here.point != state.point {
             here.point.copy_from_slice(&state.point);
             surface.drift(&here.point, &mut here.gradient)?;
@@ -97,36 +97,37 @@ impl Langevin {
         noise.iter_mut().zip(&there.pull).for_each(|(noise, pull)| *noise += 0.5 * size * pull);
         let ratio = Ratio::new(state.log_density, value, Hastings::densities(forward, -0.5 * dot(noise, noise)));
         let acceptance = ratio.probability();
-
         let learns = adapting && self.learns && acceptance > 0.0;
         if learns {
-            self.steps += 1;
-            noise
-                .iter_mut()
-                .zip(there.pull.iter().zip(&here.pull))
-                .for_each(|(change, (to, from))| *change = to - from);
-            // Each change of gradient adds a rank-one term to the Fisher matrix. Later terms weigh more, and none
-            // may weigh too much, so that the way in is forgotten.
-            let dimension = noise.len() as f64;
-            let gain = 5.0 / (self.steps as f64 + 100.0 + 20.0 * dimension);
-            // In these units, a well-tuned step on a normal target changes each coordinate's gradient by about one.
-            let unit = self.size.value / self.usual_size.powi(2);
-            let weight = gain * (acceptance * unit * unit * dot(noise, noise)).min(10.0 * dimension);
-            let shrinkage = scale.stretch(noise, 1.0 / (1.0 + weight), scratch);
-            // The volume is left to the step size.
-            scale.multiply((-shrinkage / dimension).exp());
+            self.learn_shape(acceptance);
         }
         if ratio.accept(rng) {
-            state.move_to(&there.point, value);
-            std::mem::swap(here, there);
+            self.sites.swap(0, 1);
+            state.move_to(&self.sites[0].point, value);
         }
         if learns {
-            here.whiten(scale);
+            self.sites[0].whiten(&self.scale);
         }
         if adapting {
             self.size.update(acceptance);
         }
         Ok(acceptance)
+    }
+
+    /// The change of gradient from the state to the candidate adds a rank-one term to the Fisher matrix. Later terms
+    /// weigh more, and none may weigh too much, so that the way in is forgotten.
+    fn learn_shape(&mut self, acceptance: f64) {
+        let Self { scale, sites: [here, there], noise: change, scratch, .. } = self;
+        change.iter_mut().zip(&there.pull).zip(&here.pull).for_each(|((change, to), from)| *change = to - from);
+        self.steps += 1;
+        let dimension = change.len() as f64;
+        let gain = 5.0 / (self.steps as f64 + 100.0 + 20.0 * dimension);
+        // In these units, a well-tuned step on a normal target changes each coordinate's gradient by about one.
+        let unit = self.size.value / self.usual_size.powi(2);
+        let weight = gain * (acceptance * unit * unit * dot(change, change)).min(10.0 * dimension);
+        let shrinkage = scale.stretch(change, 1.0 / (1.0 + weight), scratch);
+        // The volume is left to the step size.
+        scale.multiply((-shrinkage / dimension).exp());
     }
 
     pub fn describe(&self) -> Description {

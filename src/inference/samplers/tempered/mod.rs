@@ -14,10 +14,12 @@ use super::student_mixture::{Scratch, StudentMixture};
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Part};
+use crate::shared::density::{Fault, Part, Rng};
 
 const FREEDOM: usize = 10;
 const PILOT: usize = 100;
+/// Halvings of a reference that the model rejects, after which it is fitted to the modes.
+const MOST_NARROWINGS: usize = 40;
 /// Where the prior sets no limit, the reference spans at least this far from zero.
 const OPEN_REACH: f64 = 10.0;
 
@@ -39,41 +41,44 @@ impl Reference {
     fn new(is_fitted: bool, start: &Start, target: &Target, options: &Options) -> Result<Self, Fault> {
         let (mut probe, mut rng) = (target.probe(), options.rng("reference", 0));
         let mut span = if is_fitted { None } else { Some(prior_span(start, &mut probe)?) };
-        for narrowings in 0.. {
+        let mut narrowings = 0;
+        loop {
             let distribution = match &span {
                 Some((centre, widths)) => {
                     StudentMixture::new(vec![(centre.clone(), Scale::Diagonal(widths.clone()))], FREEDOM)
                 }
                 None => StudentMixture::at_modes(start, FREEDOM),
             };
-            let (mut energies, mut point, mut scratch) =
-                (Vec::new(), vec![0.0; target.dimension()], Scratch::default());
-            for _ in 0..PILOT {
-                distribution.draw(&mut rng, &mut point, &mut scratch);
-                let energy = Tempered::new(&mut probe, &distribution, 0.0, &mut scratch).ends(&point)?.energy();
-                energies.extend(energy.is_finite().then_some(energy));
-            }
+            let energies = pilot_energies(&distribution, &mut probe, &mut rng)?;
             // Bounds that the model does not declare can reject nearly all of a wide reference.
-            if let Some((centre, widths)) = span.as_mut().filter(|_| energies.len() < PILOT / 10) {
-                centre.iter_mut().zip(start.centre()).for_each(|(centre, best)| *centre = 0.5 * (*centre + best));
-                widths.iter_mut().for_each(|width| *width *= 0.5);
-                span = span.filter(|_| narrowings < 40);
-                continue;
-            }
-            energies.sort_unstable_by(f64::total_cmp);
-            let quartile = |which: usize| energies.get(which * energies.len() / 4).copied().unwrap_or(0.0);
-            return Ok(Self {
-                distribution,
-                widths: span.map(|span| span.1),
-                energy_spread: quartile(3) - quartile(1),
-            });
+            let Some((centre, widths)) = span.as_mut().filter(|_| energies.len() < PILOT / 10) else {
+                let quartile = |which: usize| energies.get(which * energies.len() / 4).copied().unwrap_or(0.0);
+                let (widths, energy_spread) = (span.map(|(_, widths)| widths), quartile(3) - quartile(1));
+                return Ok(Self { distribution, widths, energy_spread });
+            };
+            centre.iter_mut().zip(start.centre()).for_each(|(centre, best)| *centre = 0.5 * (*centre + best));
+            widths.iter_mut().for_each(|width| *width *= 0.5);
+            span = span.filter(|_| narrowings < MOST_NARROWINGS);
+            narrowings += 1;
         }
-        unreachable!("the narrowing ends at the modes")
     }
 
     fn name(&self) -> &'static str {
         if self.widths.is_some() { "prior" } else { "modes" }
     }
+}
+
+/// The energies, in increasing order, of those of some draws that the model does not reject.
+fn pilot_energies(reference: &StudentMixture, probe: &mut Probe, rng: &mut Rng) -> Result<Vec<f64>, Fault> {
+    let (dimension, mut scratch) = (probe.facts().dimension, Scratch::default());
+    let mut points = vec![0.0; PILOT * dimension];
+    reference.fill(rng, &mut points);
+    let mut surface = Tempered::new(probe, reference, 0.0, &mut scratch);
+    let energies = points.chunks_exact(dimension).map(|point| surface.ends(point).map(Ends::energy));
+    let mut energies = energies.collect::<Result<Vec<f64>, Fault>>()?;
+    energies.retain(|energy| energy.is_finite());
+    energies.sort_unstable_by(f64::total_cmp);
+    Ok(energies)
 }
 
 /// For each coordinate, the centre and scale of a range that holds the prior's bulk and every known mode.
