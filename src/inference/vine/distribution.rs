@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::VineError;
 use super::lanes::{Column, Lanes, WIDTH};
 use super::margin::{Margin, MarginFamily};
-use super::pair::{Family, PairCopula};
+use super::pair::PairCopula;
 use super::select::VineOptions;
 use super::structure::Vine;
 
@@ -169,7 +169,6 @@ impl VineDistribution {
             tree: edge.given.len() + 1,
             variables: edge.variables,
             given: edge.given.clone(),
-            family: edge.copula.family(),
             label: edge.copula.to_string(),
             tau: edge.copula.tau(),
         });
@@ -182,7 +181,6 @@ impl VineDistribution {
 }
 
 /// A fitted vine as a report shows it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     pub whitened: bool,
     pub margins: Vec<String>,
@@ -190,14 +188,12 @@ pub struct Outline {
     pub edges: Vec<EdgeOutline>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EdgeOutline {
     /// From 1.
     pub tree: usize,
     /// Coordinates, from 0.
     pub variables: [usize; 2],
     pub given: Vec<usize>,
-    pub family: Family,
     /// The family with its parameters and rotation.
     pub label: String,
     pub tau: f64,
