@@ -14,7 +14,7 @@ use vinemc::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use vinemc::shared::facts::{Facts, ParameterBlock};
 use vinemc::shared::math::special::normal_cdf;
 
-use crate::densities::{Outcome, Written, autoregression, banana, finish, log_gammas, mixture, sample};
+use crate::densities::{Outcome, Written, autoregression, banana, finish, log_gammas, mixture, reload, sample};
 
 const SETTINGS: &[&str] = &[
     "rwmh",
@@ -194,7 +194,6 @@ impl Kernel for Drifting {
     }
 }
 
-/// scripts/drop_hastings.py does the same to each of the samplers' own terms.
 #[test]
 fn the_test_fails_when_a_hastings_term_is_dropped() {
     let [_, skewed, ..] = cases();
@@ -385,11 +384,6 @@ fn blocks_get_their_own_vines() {
 #[test]
 fn saving_between_stages_and_the_number_of_threads_change_no_draw() {
     let density = log_gammas(4, 2.0);
-    let reload = |run: &mut Run| {
-        let mut bytes = Vec::new();
-        ciborium::into_writer(run, &mut bytes).unwrap();
-        *run = ciborium::from_reader(&bytes[..]).unwrap();
-    };
     for sampler in
         ["am", "mala", "ensemble(move=dez)", "tempering", "smc(particles=200)", "acimh(form=vine, S=1, keep=400)"]
     {

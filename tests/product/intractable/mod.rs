@@ -11,7 +11,7 @@ use vinemc::inference::run::Run;
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::shared::density::Density;
 
-use crate::densities::{Outcome, finish, sample};
+use crate::densities::{Outcome, finish, reload, sample};
 use crate::language::model;
 
 /// One observation, 1, of a standard normal parameter plus standard normal noise. The posterior is N(0.5, 0.5).
@@ -82,11 +82,6 @@ fn the_functions_choose_the_sampler_and_approximations_are_declared() {
 
 #[test]
 fn draws_depend_neither_on_threads_nor_on_being_saved() {
-    let reload = |run: &mut Run| {
-        let mut bytes = Vec::new();
-        ciborium::into_writer(run, &mut bytes).unwrap();
-        *run = ciborium::from_reader(&bytes[..]).unwrap();
-    };
     let pools = [1, 3].map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     let abc = ["smc", "rejection", "annealing", "mcmc"]
         .map(|method| format!("abc(method={method}, particles=100, acceptance=0.1)"));
