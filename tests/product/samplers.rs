@@ -7,6 +7,7 @@ use vinemc::inference::run::Run;
 use vinemc::inference::samplers::chains::{Chains, Kernel};
 use vinemc::inference::samplers::kernels::State;
 use vinemc::inference::samplers::metropolis::{Hastings, Ratio};
+use vinemc::inference::samplers::particles::log_add_exp;
 use vinemc::inference::samplers::sampler::{Description, Sampler};
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::{Probe, Target};
@@ -309,6 +310,28 @@ fn tempering_weighs_modes_of_unlike_width() {
         sample(&modes, Options { initial: vec![vec![4.0; 3]], ..asking(sampler, 1) })
             .expect(|x| f64::from(x[0] < 0.0), 0.3);
     }
+}
+
+/// Two modes of equal mass. The one at -2 is narrower and some 50 units of log density higher, and has long skirts.
+fn spike_and_hill() -> Written {
+    Written::new(8, |x, gradient| {
+        let spike = |x: &f64| (375f64).ln() - 2.5 * ((1e3 * (x + 2.0)).powi(2) / 4.0).ln_1p();
+        let hill = |x: &f64| -0.5 * ((x - 2.0).powi(2) + std::f64::consts::TAU.ln());
+        let (spike, hill) = (x.iter().map(spike).sum(), x.iter().map(hill).sum());
+        let value = log_add_exp(spike, hill);
+        for (slope, x) in gradient.iter_mut().zip(x) {
+            let towards_spike = -5.0 * (x + 2.0) / (4e-6 + (x + 2.0).powi(2));
+            *slope = (spike - value).exp() * towards_spike + (hill - value).exp() * (2.0 - x);
+        }
+        value
+    })
+}
+
+#[test]
+fn an_ensemble_does_not_abandon_a_low_wide_mode() {
+    let options = Options { warmup: Some(2000), draws: Some(256), ..asking("ensemble(move=stretch, thin=5)", 1) };
+    let Outcome { chains, report } = sample(&spike_and_hill(), options);
+    assert!(chains.concat().chunks(8).any(|x| x[0] > 0.0) && !report.problems.is_empty());
 }
 
 /// A normal mean with a `N(0, 10²)` prior, or a flat one, and 64 observations of mean 1 and sum of squares 64.

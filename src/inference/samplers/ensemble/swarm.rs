@@ -59,6 +59,8 @@ pub struct Swarm {
     cover: Option<StudentMixture>,
     /// A running average.
     cover_acceptance: f64,
+    /// The top of the lowest of several heavy modes. A walker on its slopes is not stranded, however high the others are.
+    lowest_peak: f64,
     snapshots: Vec<Population>,
     accepted: f64,
     rng: Rng,
@@ -77,6 +79,10 @@ impl Swarm {
         let archived = if moves.style == Style::Archive { 10 * dimension } else { 0 };
         let points = start.points(target, options, options.chains * (1 + walkers + archived))?;
         let (centres, points) = points.split_at(options.chains);
+        let lowest_peak = match start.heavy_modes() {
+            [_] => f64::INFINITY,
+            modes => modes.iter().map(|mode| mode.log_density).fold(f64::INFINITY, f64::min),
+        };
         let swarm = |(chain, points): (usize, &[Vec<f64>])| {
             let (mut rng, mut probe) = (options.rng("ensemble", chain), target.probe());
             let mut members = points[..walkers].concat();
@@ -93,6 +99,7 @@ impl Swarm {
                 archive: (archived > 0).then(|| points[walkers..].concat()),
                 cover: (moves.style == Style::Mixed).then(|| StudentMixture::at_modes(start, cover_freedom(dimension))),
                 cover_acceptance: CLOSE_COVER,
+                lowest_peak,
                 snapshots: Vec::new(),
                 accepted: 0.0,
                 rng,
@@ -175,7 +182,8 @@ impl Swarm {
             let count = archive.len() / dimension;
             archive.drain(..(count / 2).min(count - 10 * dimension) * dimension);
         }
-        let floor = heights.iter().copied().fold(f64::MIN, f64::max) - 30.0 - 3.0 * dimension as f64;
+        let top = heights.iter().copied().fold(f64::MIN, f64::max).min(self.lowest_peak);
+        let floor = top - 30.0 - 3.0 * dimension as f64;
         let mut members: Vec<usize> = (0..heights.len()).filter(|&walker| heights[walker] >= floor).collect();
         let sound = members.len();
         // Copying just a few would collapse the ensemble onto them. Most are then still on their way in.
