@@ -334,6 +334,15 @@ fn an_ensemble_does_not_abandon_a_low_wide_mode() {
     assert!(chains.concat().chunks(8).any(|x| x[0] > 0.0) && !report.problems.is_empty());
 }
 
+#[test]
+fn smc_notices_a_known_mode_that_its_particles_missed() {
+    let problems = sample(&spike_and_hill(), asking("smc(particles=500)", 1)).report.problems;
+    assert!(problems[0].finding.contains("wrong proportions"), "{problems:?}");
+    let outcome = sample(&spike_and_hill(), asking("smc(particles=500, reference=modes)", 1));
+    outcome.expect(|x| f64::from(x[0] < -1.9), 0.5);
+    assert!((finding(&outcome, "log_evidence") - 2f64.ln()).abs() < 4.0 * finding(&outcome, "log_evidence_error"));
+}
+
 /// A normal mean with a `N(0, 10²)` prior, or a flat one, and 64 observations of mean 1 and sum of squares 64.
 struct NormalMean {
     parts: [Written; 2],

@@ -5,7 +5,7 @@ use crate::inference::diagnostics::Problem;
 use crate::shared::math::simd::dot;
 
 /// In standard errors.
-const MOST_DRIFT: f64 = 6.0;
+pub const MOST_DRIFT: f64 = 6.0;
 
 /// A coordinate of every member, or else, for the column after the last, their log densities.
 fn column_of(population: &Population, column: usize) -> impl Iterator<Item = f64> {

@@ -5,7 +5,7 @@ mod moves;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::mixing::{drift, drift_problem, memory};
+pub use self::mixing::{MOST_DRIFT, drift, drift_problem, memory};
 use self::moves::Pool;
 pub use self::moves::{Move, cover_freedom};
 use super::kernels::Surface;

@@ -37,6 +37,11 @@ fn read_reference(settings: &mut Settings) -> Result<bool, String> {
     Ok(settings.choice("reference", &[("prior", false), ("modes", true)])?.unwrap_or(false))
 }
 
+/// A proposal that hops between the heavy modes, if more than one is known.
+fn several_modes(start: &Start) -> Option<StudentMixture> {
+    (start.heavy_modes().len() > 1).then(|| StudentMixture::at_modes(start, 6))
+}
+
 impl Reference {
     fn new(is_fitted: bool, start: &Start, target: &Target, options: &Options) -> Result<Self, Fault> {
         let (mut probe, mut rng) = (target.probe(), options.rng("reference", 0));

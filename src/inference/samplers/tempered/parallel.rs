@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
-use super::{Ends, Reference, Tempered, read_reference};
+use super::{Ends, Reference, Tempered, read_reference, several_modes};
 use crate::inference::diagnostics::Problem;
 use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
@@ -37,7 +37,7 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         }
         let start = Start::find(target, options)?;
         let reference = Arc::new(Reference::new(is_fitted, &start, target, options)?);
-        let modes = (hops && start.heavy_modes().len() > 1).then(|| StudentMixture::at_modes(&start, 6));
+        let modes = several_modes(&start).filter(|_| hops);
         let (kind, scale) =
             (kind.unwrap_or(LocalKind::suited_to(target.facts(), Learning::Robust)), Scale::of(&start, None));
         let rung = |&beta: &f64| Rung {

@@ -6,17 +6,17 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Reference, Tempered, read_reference};
+use super::{Reference, Tempered, read_reference, several_modes};
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
 use crate::inference::samplers::kernels::{StepSize, Surface};
 use crate::inference::samplers::limits::check_particles;
 use crate::inference::samplers::particles::{effective_size, log_mean_exp, resample};
-use crate::inference::samplers::population::{Move, Population, drift, drift_problem, memory};
+use crate::inference::samplers::population::{MOST_DRIFT, Move, Population, drift, drift_problem, memory};
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
-use crate::inference::samplers::student_mixture::Scratch;
+use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
 
@@ -27,6 +27,8 @@ const MEMORY_GOAL: f64 = 0.2;
 /// A tail is heavy if a particle lies this many mean distances from the mean, and then gets this many more moves.
 const HEAVY_TAIL: f64 = 8.0;
 const TAIL_ROUNDS: usize = 200;
+/// Moves straight between the known modes, at the end of the path.
+const HOPS: usize = 20;
 const MOST_STAGES: usize = 2000;
 /// Populations that disagree on the log evidence by more than this deviation cannot all have found the posterior.
 const MOST_SCATTER: f64 = 1.5;
@@ -38,9 +40,10 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
     let is_fitted = read_reference(settings)?;
     Ok(Box::new(move |target, options, _| {
         check_particles(target, "smc", particles)?;
-        let reference = Reference::new(is_fitted, &Start::find(target, options)?, target, options)?;
+        let start = Start::find(target, options)?;
+        let (reference, modes) = (Reference::new(is_fitted, &start, target, options)?, several_modes(&start));
         let lineage = |chain| Lineage { rng: options.rng("smc", chain), journey: None, used: 0, finished: Vec::new() };
-        let plan = Plan { reference, particles, ess, moves };
+        let plan = Plan { reference, modes, particles, ess, moves };
         Ok(Smc { plan, lineages: (0..options.chains).map(lineage).collect(), is_warm: false }.into())
     }))
 }
@@ -48,6 +51,7 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
 #[derive(Serialize, Deserialize)]
 struct Plan {
     reference: Reference,
+    modes: Option<StudentMixture>,
     particles: usize,
     /// The share of the effective size that each rise of temperature keeps.
     ess: f64,
@@ -71,6 +75,8 @@ struct Record {
     /// What the variance of the log evidence would be if the moves mixed perfectly.
     least_variance: f64,
     drift: f64,
+    /// The drift when particles could hop between the known modes.
+    imbalance: f64,
     stages: usize,
     sweeps: usize,
 }
@@ -106,12 +112,27 @@ impl Journey {
         self.particles.keep(&resample(&log_weights, size, rng).collect::<Vec<_>>());
         self.mix(plan.moves, &mut surface, rng)?;
         if self.beta == 1.0 {
+            if let Some(modes) = &plan.modes {
+                self.hop(modes, &mut surface, rng)?;
+            }
             self.fill_tails(&mut surface, rng)?;
             // The path reaches its end even if the posterior is improper, but the particles then go on spreading.
             let arrived = self.particles.snapshot();
             self.mix(plan.moves, &mut surface, rng)?;
             self.record.drift = drift(&[vec![arrived, self.particles.snapshot()]]);
         }
+        Ok(())
+    }
+
+    /// A narrow mode gains its mass so late on the path that no particle finds it, and the evidence leaves it out.
+    /// Hops show that by changing the population.
+    fn hop(&mut self, modes: &StudentMixture, surface: &mut impl Surface, rng: &mut Rng) -> Result<(), Fault> {
+        let arrived = self.particles.snapshot();
+        for _ in 0..HOPS {
+            self.particles.sweep(Move::Cover(modes), None, surface, rng)?;
+        }
+        self.record.sweeps += HOPS;
+        self.record.imbalance = drift(&[vec![arrived, self.particles.snapshot()]]);
         Ok(())
     }
 
@@ -271,6 +292,14 @@ impl Sampler for Smc {
     fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
         if let Some(problem) = drift_problem(self.mean_of(|record| record.drift)) {
             return Review::Fail(problem);
+        }
+        if self.mean_of(|record| record.imbalance) > MOST_DRIFT {
+            return Review::Fail(Problem {
+                finding: "the particles reached the posterior's modes in the wrong proportions".into(),
+                parameters: Vec::new(),
+                cause: "A mode is too narrow for particles to find, so the evidence leaves it out.".into(),
+                advice: "Use --sampler 'smc(reference=modes)'.".into(),
+            });
         }
         let scatter = self.evidence().scatter;
         if scatter <= MOST_SCATTER {
