@@ -36,6 +36,20 @@ fn the_search_finds_a_posterior_that_is_far_from_the_start() {
 }
 
 #[test]
+fn the_search_keeps_both_modes_that_its_chains_found() {
+    let text = format!(
+        "functions {{ {ESTIMATE} }} parameters {{ real theta; }} model {{ theta ~ normal(0, 3); 9.0 ~ noisy(theta^2); }}"
+    );
+    let model = model(&text, "{}");
+    let has_both = |&seed: &u64| {
+        let draws = sample(&model, Options { seed, draws: Some(200), ..options("") }).chains.concat();
+        draws.iter().any(|&theta| theta < 0.0) && draws.iter().any(|&theta| theta > 0.0)
+    };
+    // One time in eight, all four chains start in the same mode.
+    assert!((1..=20).filter(has_both).count() >= 14);
+}
+
+#[test]
 fn noisy_estimates_leave_the_posterior_exact() {
     let model = unit_model(ESTIMATE);
     for sampler in ["", "pseudo_marginal(estimates=1)", "pseudo_marginal(estimates=3, thin=4)"] {

@@ -21,6 +21,7 @@ use crate::inference::samplers::kernels::State;
 use crate::inference::samplers::sampler::{Draws, Story};
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Part, Rng};
+use crate::shared::math::simd::dot;
 
 /// Points that a chain chooses its start from, and how often it tries that many while none will do.
 const CANDIDATES: usize = 40;
@@ -28,6 +29,9 @@ const MOST_ATTEMPTS: usize = 25;
 const MOST_ROUNDS: usize = 15;
 /// Rounds are short, so this only shows that the chains have met and no longer drift.
 const SETTLED_RHAT: f64 = 1.5;
+/// Another mode's log density is within this of the best, and it is this many standard deviations beyond the bulk.
+const AS_HIGH: f64 = 4.0;
+const FAR_AWAY: f64 = 7.0;
 /// The step of `mcmh`, as a share of the usual one. The bias of its estimate grows fast with the distance.
 const MCMH_STEP: f64 = 0.45;
 
@@ -47,8 +51,8 @@ pub fn find_posterior(
     let mut chains = (0..options.chains).map(start).collect::<Result<Vec<_>, _>>()?;
     let mut rngs: Vec<Rng> = (0..chains.len()).map(|chain| options.rng("search", 1 + chain)).collect();
     let steps = 60 + 40 * target.dimension().min(20);
-    let mut rounds = 0;
-    loop {
+    let (mut rounds, mut visits) = (0, Vec::new());
+    let mut paths = loop {
         rounds += 1;
         let explore = |(chain, rng)| explore(chain, steps, &mut target.probe(), rng);
         let mut paths = (&mut chains, &mut rngs).into_par_iter().map(explore).collect::<Result<Vec<_>, _>>()?;
@@ -60,8 +64,12 @@ pub fn find_posterior(
         }
         NoisyChain::end_window(&mut chains, &paths);
         if is_settled || rounds == MOST_ROUNDS {
-            break;
+            break paths;
         }
+        visits.extend(chains.iter().map(|chain| chain.state.clone()).zip(paths));
+    };
+    if matches!(likelihood, Likelihood::Estimated(_)) && return_to_lost_modes(&mut chains, &mut paths, visits) {
+        NoisyChain::end_window(&mut chains, &paths);
     }
     story.push(format!("Searched for the posterior for {} steps a chain.", rounds * steps));
     end_search(&mut chains, &mut probe, &mut rng)?;
@@ -159,9 +167,30 @@ fn explore(chain: &mut NoisyChain, steps: usize, probe: &mut Probe, rng: &mut Rn
     Ok(path)
 }
 
+fn height(path: &Draws) -> f64 {
+    mean(path.log_densities.iter().copied())
+}
+
+/// Chains in separate modes jump between them until they happen to share one, which looks settled. So up to half of
+/// them go back to where earlier paths ended, if that is as high but far away. Says whether any did.
+fn return_to_lost_modes(chains: &mut [NoisyChain], paths: &mut [Draws], visits: Vec<(State, Draws)>) -> bool {
+    let (shape, floor) = (&chains[0].proposer.shape, paths.iter().map(height).fold(f64::MIN, f64::max) - AS_HIGH);
+    let is_lost = |(state, path): &(State, Draws)| {
+        let mut white = state.point.clone();
+        shape.whiten(&mut white);
+        height(path) > floor && dot(&white, &white).sqrt() > FAR_AWAY + (white.len() as f64).sqrt()
+    };
+    let lost: Vec<_> = visits.into_iter().rev().filter(is_lost).take(chains.len() / 2).collect();
+    let has_returned = !lost.is_empty();
+    for ((chain, path), visit) in chains.iter_mut().zip(paths).zip(lost) {
+        (chain.state, *path) = visit;
+    }
+    has_returned
+}
+
 /// Chains that are far below the best one, too far for their place to hold any mass, join it.
 fn rescue_stragglers(chains: &mut [NoisyChain], paths: &mut [Draws]) {
-    let heights: Vec<f64> = paths.iter().map(|path| mean(path.log_densities.iter().copied())).collect();
+    let heights: Vec<f64> = paths.iter().map(height).collect();
     let best = (0..heights.len()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
     let gap = 12.0 + 2.0 * chains[0].state.point.len() as f64;
     for straggler in (0..heights.len()).filter(|&chain| heights[chain] < heights[best] - gap) {
