@@ -4,8 +4,8 @@
 
 use super::indexing::Pick;
 use super::terms::{Label, MOVED, Term};
-use super::{Lowering, Result};
-use crate::compiler::check::typed::{Assignment, Declaration, VariableId, Version};
+use super::{Goal, Lowering, Result};
+use crate::compiler::check::typed::{Assignment, Declaration, Expression, Kind, Spread, VariableId, Version};
 use crate::compiler::ir::{Buffer, Unary, Value};
 use crate::compiler::syntax::tree::{Form, Operator};
 
@@ -54,6 +54,19 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// A lazy value that nothing reads must still reject where a function in it is outside its domain.
+    fn check_unread(&mut self, version: Version, value: &Expression, term: &Term) -> Result<()> {
+        let mut has_calls = false;
+        if self.frame.locals.reads[version] == 0 && matches!(self.goal, Goal::Density(_)) && !value.span.is_in_library()
+        {
+            value.visit(&mut |part| {
+                has_calls |= matches!(part.kind, Kind::Call(callee, _) if callee.spread == Spread::Elements);
+                !has_calls
+            });
+        }
+        if has_calls { self.each(term, |this, at| this.element(term, at).map(drop)) } else { Ok(()) }
+    }
+
     pub(super) fn declared_shape(&mut self, declaration: &Declaration) -> Result<Vec<Value>> {
         let context = self.context;
         if let Some(shape) = context.shapes.get(&declaration.variable).filter(|_| self.inlining.is_empty()) {
@@ -89,6 +102,7 @@ impl Lowering<'_> {
             term = self.conformed(term, &place)?;
         }
         if !declared.is_mutable {
+            value.map_or(Ok(()), |value| self.check_unread(declaration.version, value, &term))?;
             return self.name_value(variable, declaration.version, term);
         }
         // A buffer that was made for the value can be the variable's own.
@@ -119,6 +133,7 @@ impl Lowering<'_> {
         if self.frame.locals.variables[variable].is_mutable {
             self.store(&whole, assignment, value)?;
         } else {
+            self.check_unread(version, &assignment.value, &value)?;
             let value = match operator {
                 Some(operator) => self.binary(operator, [whole.clone(), value], whole.ty)?,
                 None => self.conformed(value, &whole)?,

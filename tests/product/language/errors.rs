@@ -119,3 +119,12 @@ fn only_parameters_reject() {
     }
     assert_eq!(evaluator.rejection(&[1.0]), None);
 }
+
+#[test]
+fn a_variable_that_nothing_reads_still_rejects() {
+    for code in ["vector[2] q = 2 * log1m(p);", "vector[2] q; q = inv_Phi(p);", "real q = log1m(p[2]);"] {
+        let model = model(&format!("parameters {{ vector[2] p; }} transformed parameters {{ {code} }}"), "{}");
+        let found = [0.5, 1.5].map(|last| density(&model, Part::Posterior, &[0.5, last]));
+        assert_eq!(found, [0.0, f64::NEG_INFINITY], "{code}");
+    }
+}
