@@ -2,7 +2,7 @@
 
 use super::sampling::Distribution;
 use super::terms::Term;
-use super::{Lowering, Result};
+use super::{Goal, Lowering, Result};
 use crate::compiler::check::{Pattern, Type};
 use crate::compiler::ir::{Binary, Buffer, Failure, Op, Unary, Value};
 use crate::compiler::syntax::tree::{Name, Operator};
@@ -89,7 +89,9 @@ impl Lowering<'_> {
         self.ir.accumulate(tries, zero, one);
         let tried = self.ir.get(tries);
         let is_hopeful = self.ir.binary(Binary::LessEqual, tried, most);
-        self.require(is_hopeful, Failure::Reject, |_| format!("none of {MOST_TRIES} draws lay within the limits"));
+        // Starting again would favour the parameters under which the limits are easily met.
+        let failure = if matches!(self.goal, Goal::Prior(_)) { Failure::Fatal } else { Failure::Reject };
+        self.require(is_hopeful, failure, |_| format!("none of {MOST_TRIES} draws lay within the limits"));
         let drawn = self.draw_once(distribution, row)?;
         self.fill(&mut slot, &drawn)?;
         let sides = distribution.limits.iter().zip([Operator::GreaterEqual, Operator::LessEqual]);

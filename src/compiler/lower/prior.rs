@@ -147,6 +147,9 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn draw_from_prior(&mut self, distribution: &Distribution) -> Result<()> {
         let variate = &distribution.operands[0];
+        if matches!(self.goal, Goal::Prior(Sweep { is_survey: true, .. })) {
+            return self.refuse_prior_term(variate);
+        }
         let parameters = self.context.program.declarations(SectionKind::Parameters).map(|(declaration, _)| declaration);
         let holds_variate =
             |declaration: &&Declaration| match (self.binding(declaration.variable).source, &variate.source) {
@@ -159,9 +162,6 @@ impl<'a> Lowering<'a> {
         let Some(declaration) = parameters.into_iter().find(holds_variate) else {
             return self.refuse_prior_term(variate);
         };
-        if matches!(self.goal, Goal::Prior(Sweep { is_survey: true, .. })) {
-            return self.refuse_prior_term(variate);
-        }
         let (whole, bounded) = (self.binding(declaration.variable), self.with_bounds(declaration, distribution)?);
         self.draw(&bounded, &|this, buffer, address, value| {
             let old = this.ir.load(buffer, address);

@@ -122,3 +122,21 @@ fn refusals() {
     let text = transcript(cases.map(refusal));
     insta::assert_snapshot!(text);
 }
+
+#[test]
+fn a_prior_that_cannot_be_drawn_from_says_why() {
+    for (text, complaint) in [
+        (
+            "functions { void prior_lp(real x) { x ~ std_normal(); } }
+             parameters { real a; real b; } model { prior_lp(a); prior_lp(b); }",
+            "cannot be drawn from",
+        ),
+        ("parameters { real<lower=20> a; } model { a ~ std_normal(); }", "lay within the limits"),
+    ] {
+        let model = model(text, "{}");
+        let (point, mut row) = (vec![0.0; model.dimension()], vec![0.0; model.dimension()]);
+        let run = |outputs: Outputs| outputs.evaluator().row(&point, &mut Rng::seed_from_u64(1), &mut row);
+        let message = model.prior_draws().and_then(run).unwrap_err().to_string();
+        assert!(message.contains(complaint), "{message}");
+    }
+}
