@@ -94,8 +94,6 @@ fn share(new: &mut Builder, op: Op, result: Value, which: usize, adjoint: Value)
             over(new, sum)
         }
         (Op::Derive { partial, .. }, 1) => times(new, adjoint, partial),
-        // A missing derivative must not pass for zero.
-        (Op::Special(..), _) => new.real(f64::NAN),
         _ => return None,
     })
 }

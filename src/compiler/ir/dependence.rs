@@ -111,6 +111,11 @@ impl Dependence {
         match program.op(value) {
             _ if self.smooth && program.ty(value) == Type::Int => false,
             Op::Unary(Unary::Detach | Unary::Floor | Unary::Ceil, _) if self.smooth => false,
+            Op::Special(function, _)
+                if self.smooth && !matches!(function, Special::Exp | Special::Log | Special::Log1p) =>
+            {
+                false
+            }
             Op::Derive { value, input, .. } if self.smooth => self.value(value) || self.value(input),
             Op::Load(buffer, index) => self.buffer(buffer) || self.value(index),
             op => op.operands().any(|operand| self.value(operand)),

@@ -28,7 +28,8 @@ pub enum Op {
     Binary(Binary, Value, Value),
     /// The second operand if the first, a truth value, is 1, and else the third.
     Select(Value, Value, Value),
-    /// Arguments past the function's arity repeat the first. Only exp, log and log1p have derivatives.
+    /// Arguments past the function's arity repeat the first. Only exp, log and log1p have derivatives;
+    /// the others count as detached.
     Special(Special, [Value; 4]),
     /// Equals `value`, but its derivative with respect to `input` is greater by `partial`.
     Derive {
