@@ -4,47 +4,32 @@ use rand::RngExt;
 use rand::distr::Open01;
 use rand_distr::{Binomial, Exp1, Gamma, Poisson, StandardNormal};
 
+use super::named;
 use crate::shared::density::Rng;
 
 /// The largest count that a real holds exactly.
 const LARGEST_COUNT: f64 = (1u64 << 53) as f64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Draw {
-    /// On the open unit interval.
-    Uniform,
-    /// With mean 0 and scale 1.
-    Normal,
-    /// With rate 1.
-    Exponential,
-    /// Takes a shape, and has rate 1.
-    Gamma,
-    /// The log of a gamma draw, which stays finite when a small shape makes the draw underflow.
-    LogGamma,
-    /// Takes a rate.
-    Poisson,
-    /// Takes a number of trials and a probability.
-    Binomial,
+named! {
+    Draw {
+        /// On the open unit interval.
+        Uniform "uniform",
+        /// With mean 0 and scale 1.
+        Normal "normal",
+        /// With rate 1.
+        Exponential "exponential",
+        /// Takes a shape, and has rate 1.
+        Gamma "gamma",
+        /// The log of a gamma draw, which stays finite when a small shape makes the draw underflow.
+        LogGamma "log_gamma",
+        /// Takes a rate.
+        Poisson "poisson",
+        /// Takes a number of trials and a probability.
+        Binomial "binomial",
+    }
 }
 
 impl Draw {
-    pub fn from_name(name: &str) -> Option<Self> {
-        use Draw::*;
-        [Uniform, Normal, Exponential, Gamma, LogGamma, Poisson, Binomial].into_iter().find(|draw| draw.name() == name)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Uniform => "uniform",
-            Self::Normal => "normal",
-            Self::Exponential => "exponential",
-            Self::Gamma => "gamma",
-            Self::LogGamma => "log_gamma",
-            Self::Poisson => "poisson",
-            Self::Binomial => "binomial",
-        }
-    }
-
     /// Rough nanoseconds.
     pub fn cost(self) -> f64 {
         match self {

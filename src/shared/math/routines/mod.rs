@@ -15,6 +15,7 @@ use std::mem::MaybeUninit;
 use multiply::multiply;
 use triangular::Triangle;
 
+use super::named;
 use super::simd::Update;
 
 /// A dense column-major matrix.
@@ -80,50 +81,28 @@ fn is_symmetric(a: Matrix) -> bool {
     symmetric
 }
 
-macro_rules! routines {
-    ($($(#[$note:meta])* $variant:ident $name:literal,)+) => {
-        /// Takes one or two matrices and fills a third, which overlaps neither. Callers have checked the shapes.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Routine {
-            $($(#[$note])* $variant),+
-        }
-
-        impl Routine {
-            pub fn from_name(name: &str) -> Option<Self> {
-                match name {
-                    $($name => Some(Self::$variant),)+
-                    _ => None,
-                }
-            }
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name),+
-                }
-            }
-        }
-    };
-}
-
-routines! {
-    Multiply "multiply",
-    /// The lower factor of a symmetric positive definite matrix.
-    Cholesky "cholesky",
-    /// `L \ B`, from the lower triangle of `L`.
-    SolveLower "solve_lower",
-    /// `L' \ B`, from the lower triangle of `L`.
-    SolveLowerTransposed "solve_lower_transposed",
-    /// `A \ B` for square `A`.
-    Solve "solve",
-    /// The determinant, and then the log of its absolute value.
-    Determinant "determinant",
-    /// The eigenvectors of a symmetric matrix, and then a column of its eigenvalues in rising order.
-    Eigen "eigen",
-    /// The thin Q of a matrix with no more columns than rows, such that R has no negative diagonal element.
-    Qr "qr",
-    /// For a matrix with no more columns than rows: the thin U, above V, above a row of falling singular values.
-    Svd "svd",
-    Exponential "exponential",
+named! {
+    /// Takes one or two matrices and fills a third, which overlaps neither. Callers have checked the shapes.
+    Routine {
+        Multiply "multiply",
+        /// The lower factor of a symmetric positive definite matrix.
+        Cholesky "cholesky",
+        /// `L \ B`, from the lower triangle of `L`.
+        SolveLower "solve_lower",
+        /// `L' \ B`, from the lower triangle of `L`.
+        SolveLowerTransposed "solve_lower_transposed",
+        /// `A \ B` for square `A`.
+        Solve "solve",
+        /// The determinant, and then the log of its absolute value.
+        Determinant "determinant",
+        /// The eigenvectors of a symmetric matrix, and then a column of its eigenvalues in rising order.
+        Eigen "eigen",
+        /// The thin Q of a matrix with no more columns than rows, such that R has no negative diagonal element.
+        Qr "qr",
+        /// For a matrix with no more columns than rows: the thin U, above V, above a row of falling singular values.
+        Svd "svd",
+        Exponential "exponential",
+    }
 }
 
 impl Routine {

@@ -16,7 +16,7 @@ pub fn log_scaled_i([order, x]: [Dual; 2]) -> Dual {
         return hankel.ln_1p() - 0.5 * (TAU * x).ln();
     }
     let mut log_scale = order * (0.5 * x).ln() - (order + 1.0).chain(lgamma(order.value + 1.0), digamma) - x;
-    let (mut term, mut sum) = (Dual::from(1.0), Dual::from(1.0));
+    let [mut term, mut sum]: [Dual; 2] = [1.0.into(); 2];
     for n in (1..MOST_TERMS).map(f64::from) {
         term = term * (0.25 * x * x) / (n * (order + n));
         sum = sum + term;

@@ -6,25 +6,35 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 /// A series or continued fraction that needs more terms than this gives NaN.
 pub const MOST_TERMS: u32 = 1_000_000;
 
+/// Unless `SLOPED`, the slope stays 0 and costs nothing, so one function serves for a value and for a derivative.
 #[derive(Clone, Copy, Debug)]
-pub struct Dual {
+pub struct Dual<const SLOPED: bool = true> {
     pub value: f64,
     pub slope: f64,
 }
 
+pub type Plain = Dual<false>;
+
 /// The value of `function` if `part` is 0, and else its derivative in that argument, counting from 1.
-pub fn part_of<const N: usize>(part: f64, arguments: [f64; N], function: fn([Dual; N]) -> Dual) -> f64 {
+pub fn part_of<const N: usize>(part: f64, arguments: [f64; N], function: impl FnOnce([Dual; N]) -> Dual) -> f64 {
     let seeded = |k: usize| Dual { value: arguments[k], slope: f64::from(part == (k + 1) as f64) };
     let result = function(std::array::from_fn(seeded));
     if part == 0.0 { result.value } else { result.slope }
 }
 
-impl Dual {
+/// The slope of the log of a tail: its density over its probability. Far out, where their logs are too large to
+/// subtract, and at the ends of the support, `exact` gives it.
+pub fn tail_slope(log_density: f64, log_tail: f64, divisor: f64, exact: impl FnOnce() -> f64) -> f64 {
+    let slope = (log_density - log_tail).exp() / divisor;
+    if log_tail.abs() < 200.0 && log_density > -500.0 && slope.is_finite() { slope } else { exact() }
+}
+
+impl<const S: bool> Dual<S> {
     pub const NAN: Self = Self { value: f64::NAN, slope: f64::NAN };
 
     /// A function of `self`, from its value and derivative there.
     pub fn chain(self, value: f64, derivative: impl FnOnce(f64) -> f64) -> Self {
-        Self { value, slope: if self.slope == 0.0 { 0.0 } else { self.slope * derivative(self.value) } }
+        Self { value, slope: if !S || self.slope == 0.0 { 0.0 } else { self.slope * derivative(self.value) } }
     }
 
     pub fn ln(self) -> Self {
@@ -50,13 +60,13 @@ impl Dual {
     /// Whether a series may stop at this term. The slope can still be converging when the value has.
     pub fn is_negligible_in(self, sum: Self) -> bool {
         let matters = |term: f64, sum: f64| term.abs() > 1e-17 * sum.abs();
-        !matters(self.value, sum.value) && !matters(self.slope, sum.slope)
+        !matters(self.value, sum.value) && !(S && matters(self.slope, sum.slope))
     }
 }
 
 /// `r(1) + r(1) r(2) + ...`, where `r` is the ratio of a term to the one before.
-pub fn sum_by_ratios(ratio: impl Fn(f64) -> Dual) -> Dual {
-    let (mut term, mut sum) = (Dual::from(1.0), Dual::from(0.0));
+pub fn sum_by_ratios<const S: bool>(ratio: impl Fn(f64) -> Dual<S>) -> Dual<S> {
+    let [mut term, mut sum] = [1.0, 0.0].map(Dual::<S>::from);
     for n in 1..MOST_TERMS {
         term = term * ratio(n.into());
         sum = sum + term;
@@ -68,7 +78,7 @@ pub fn sum_by_ratios(ratio: impl Fn(f64) -> Dual) -> Dual {
 }
 
 /// `first + a(1) / (b(1) + a(2) / (b(2) + ...))`, by Steed's method. `terms` gives `(a, b)`.
-pub fn continued_fraction(first: Dual, terms: impl Fn(f64) -> (Dual, Dual)) -> Dual {
+pub fn continued_fraction<const S: bool>(first: Dual<S>, terms: impl Fn(f64) -> (Dual<S>, Dual<S>)) -> Dual<S> {
     let (a, b) = terms(1.0);
     let mut ratio = 1.0 / b;
     let mut step = a * ratio;
@@ -86,13 +96,13 @@ pub fn continued_fraction(first: Dual, terms: impl Fn(f64) -> (Dual, Dual)) -> D
     Dual::NAN
 }
 
-impl From<f64> for Dual {
+impl<const S: bool> From<f64> for Dual<S> {
     fn from(value: f64) -> Self {
         Self { value, slope: 0.0 }
     }
 }
 
-impl Neg for Dual {
+impl<const S: bool> Neg for Dual<S> {
     type Output = Self;
 
     fn neg(self) -> Self {
@@ -102,21 +112,21 @@ impl Neg for Dual {
 
 macro_rules! operator {
     ($trait:ident $method:ident ($a:ident, $b:ident) => $slope:expr) => {
-        impl<T: Into<Dual>> $trait<T> for Dual {
-            type Output = Dual;
+        impl<const S: bool, T: Into<Dual<S>>> $trait<T> for Dual<S> {
+            type Output = Self;
 
             #[allow(clippy::suspicious_arithmetic_impl)]
-            fn $method(self, other: T) -> Dual {
+            fn $method(self, other: T) -> Self {
                 let ($a, $b) = (self, other.into());
-                Dual { value: $a.value.$method($b.value), slope: $slope }
+                Self { value: $a.value.$method($b.value), slope: if S { $slope } else { 0.0 } }
             }
         }
 
-        impl $trait<Dual> for f64 {
-            type Output = Dual;
+        impl<const S: bool> $trait<Dual<S>> for f64 {
+            type Output = Dual<S>;
 
-            fn $method(self, other: Dual) -> Dual {
-                Dual::from(self).$method(other)
+            fn $method(self, other: Dual<S>) -> Dual<S> {
+                Dual::<S>::from(self).$method(other)
             }
         }
     };

@@ -2,14 +2,14 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, PI};
 
-use super::dual::Dual;
+use super::dual::{Dual, Plain};
 use super::normal_log_cdf;
 
 /// Integrates a decreasing function from 0 to infinity. `scale` is about where it starts to fall.
 fn integrate_half_line(scale: f64, function: impl Fn(f64) -> Dual) -> Dual {
     // The trapezoid rule converges geometrically after substituting exp(t - exp(-t)).
     const STEP: f64 = 0.125;
-    let mut sum = Dual::from(0.0);
+    let mut sum: Dual = 0.0.into();
     for t in (-29..400).map(|node| STEP * f64::from(node)) {
         let decay = (-t).exp();
         let point = scale * (t - decay).exp();
@@ -28,13 +28,13 @@ pub fn skew_normal_log_cdf(z: f64, slant: f64) -> f64 {
     } else if z > 0.0 {
         let upper = skew_normal_log_cdf(-z, -slant);
         if upper < -LN_2 {
-            return Dual::from(upper).log_complement().value;
+            return Plain::from(upper).log_complement().value;
         }
         return (libm::erf(z * FRAC_1_SQRT_2) + skew_normal_log_cdf(-z, slant).exp()).ln();
     } else if slant < 0.0 {
         let both = LN_2 + normal_log_cdf(z);
         let share = (skew_normal_log_cdf(z, -slant) - both).min(-LN_2);
-        return both + Dual::from(share).log_complement().value;
+        return both + Plain::from(share).log_complement().value;
     }
     // What Owen's T leaves of the normal tail, integrated directly so that nothing cancels.
     let scale = 1.0 / (z * z * slant - z + 1.0 / (1.0 + slant));

@@ -11,11 +11,11 @@ mod normal;
 mod tests;
 
 pub use beta::{student_t_cdf, student_t_quantile};
-use dual::part_of;
+use dual::{Plain, part_of};
 pub use gamma::{digamma, lgamma, trigamma};
 pub use normal::{LOG_SQRT_TWO_PI, normal_cdf, normal_log_cdf, normal_quantile};
 
-use super::simd;
+use super::{named, simd};
 
 /// Arguments past a function's arity are ignored.
 pub type Scalar = extern "C" fn(f64, f64, f64, f64) -> f64;
@@ -24,28 +24,11 @@ pub type Kernel = fn(&[f64], &mut [f64]);
 
 macro_rules! specials {
     ($($variant:ident $name:literal ($($argument:ident),+) $cost:literal => $body:expr;)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Special {
-            $($variant),+
+        named! {
+            Special { $($variant $name,)+ }
         }
 
         impl Special {
-            #[cfg(test)]
-            const ALL: &[Self] = &[$(Self::$variant),+];
-
-            pub fn from_name(name: &str) -> Option<Self> {
-                match name {
-                    $($name => Some(Self::$variant),)+
-                    _ => None,
-                }
-            }
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name),+
-                }
-            }
-
             pub fn arity(self) -> usize {
                 match self {
                     $(Self::$variant => [$(stringify!($argument)),+].len()),+
@@ -74,13 +57,14 @@ macro_rules! specials {
     };
 }
 
-// Where the first argument is `part`, 0 asks for the value and k for the partial derivative in the k-th of the rest.
-/// Twice as fast as the C library's, and within two units in the last place: the second term undoes the rounding of `sum`.
+/// Twice as fast as the C library's, and within two units in the last place. The second term undoes the rounding of
+/// `sum`.
 fn log1p(x: f64) -> f64 {
     let sum = 1.0 + x;
     if sum > 0.0 && sum < 4.0 { sum.ln() + (x - (sum - 1.0)) / sum } else { sum.ln() }
 }
 
+// An argument `part` asks for the value if it is 0, and if it is k for the partial in the k-th argument after it.
 specials! {
     Exp "exp" (x) 4 => x.exp();
     Log "log" (x) 4 => x.ln();
@@ -123,11 +107,21 @@ specials! {
     Digamma "digamma" (x) 20 => digamma(x);
     Trigamma "trigamma" (x) 40 => trigamma(x);
     Tetragamma "tetragamma" (x) 200 => gamma::tetragamma(x);
-    LogGammaP "log_gamma_p" (part, a, x) 200 => part_of(part, [a, x], gamma::log_lower_tail);
-    LogGammaQ "log_gamma_q" (part, a, x) 200 => part_of(part, [a, x], gamma::log_upper_tail);
-    LogIncBeta "log_inc_beta" (part, a, b, odds) 400 => part_of(part, [a, b, odds], beta::log_lower_tail);
-    InvIncBeta "inv_inc_beta" (a, b, p) 3000 => beta::quantile_odds(a, b, p);
-    StudentLogCdf "student_t_lcdf" (part, t, nu) 400 => part_of(part, [t, nu], beta::student_log_cdf);
+
+    GammaPeak "log_gamma_peak" (a) 25 => gamma::log_peak(Plain::from(a)).value;
+    GammaTail "log_gamma_tail" (side, a, x, peak) 80 => gamma::log_tail(side, [a, x, peak].map(Plain::from)).value;
+    GammaTailSlope "log_gamma_tail_slope" (side, a, x, height) 20 => gamma::log_tail_slope(side, a, x, height);
+    GammaTailPartial "log_gamma_tail_partial" (side, part, a, x) 200 => gamma::log_tail_partial(side, part, a, x);
+
+    BetaPeak "log_beta_peak" (a, b) 75 => beta::log_peak(Plain::from(a), b.into()).value;
+    BetaTail "log_beta_tail" (a, b, odds, peak) 130 => beta::log_lower_tail([a, b, odds, peak].map(Plain::from)).value;
+    BetaTailSlope "log_beta_tail_slope" (a, b, odds, height) 35 => beta::log_lower_tail_slope(a, b, odds, height);
+    BetaTailPartial "log_beta_tail_partial" (part, a, b, odds) 400 => beta::log_lower_tail_partial(part, a, b, odds);
+    BetaQuantile "inv_inc_beta" (a, b, p) 3000 => beta::quantile_odds(a, b, p);
+
+    StudentTail "student_t_lcdf" (t, nu, peak) 130 => beta::student_log_cdf([t, nu, peak].map(Plain::from)).value;
+    StudentTailSlope "student_t_lcdf_slope" (t, nu, height) 35 => beta::student_log_cdf_slope(t, nu, height);
+    StudentTailPartial "student_t_lcdf_partial" (part, t, nu) 400 => beta::student_log_cdf_partial(part, t, nu);
     StudentQuantile "student_t_qf" (p, nu) 3000 => student_t_quantile(p, nu);
 
     BesselJ "bessel_j" (order, x) 200 => xsf::bessel_j(order, x);
