@@ -1,5 +1,6 @@
 //! Decides where each buffer lives.
 
+use crate::compiler::ir::dependence::Dependence;
 use crate::compiler::ir::*;
 
 /// The most variables that one block adds to those in scope. Cranelift's memory grows with their number times the
@@ -31,13 +32,14 @@ pub struct Layout {
     pub arguments: [usize; 2],
     /// How often each value is used.
     pub uses: Vec<u32>,
+    pub varying: Dependence,
 }
 
 impl Layout {
     pub fn of(program: &Program) -> Self {
         let homes = vec![Home::Unused; program.buffers.len()];
-        let mut this =
-            Self { homes, globals: 0, frame_slots: 0, arguments: [0; 2], uses: vec![0; program.values.len()] };
+        let (uses, varying) = (vec![0; program.values.len()], Dependence::varying(program));
+        let mut this = Self { homes, globals: 0, frame_slots: 0, arguments: [0; 2], uses, varying };
         // One past the last element touched, which is unbounded unless every index is a constant.
         let mut reach = vec![0; program.buffers.len()];
         program.walk(|statement| {

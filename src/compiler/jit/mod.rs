@@ -6,6 +6,7 @@
 mod calls;
 mod control;
 mod layout;
+mod loops;
 mod machine;
 mod memory;
 mod operations;
