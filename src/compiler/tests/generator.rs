@@ -15,6 +15,7 @@ functions {
   }
   vector twice(vector v, int n) { return n == 0 ? v : tanh(twice(v, n - 1)) + 0.1 * v; }
   real kink(real x) { if (x < 0) return 0.3 * x; return log1p(x); }
+  real first_above(vector v, real limit) { for (item in v) if (item > limit) return item; return limit; }
 }
 data {
   int N; int J; int K;
@@ -130,7 +131,7 @@ impl Generator {
     }
 
     fn top_statement(&mut self) -> String {
-        if self.rng.random_bool(0.65) {
+        if self.rng.random_bool(0.5) {
             return self.row_loop();
         }
         self.fill(&[
@@ -146,6 +147,25 @@ impl Generator {
             "for (j in 1:2) beta ~ multi_normal(rep_vector(r, K), add_diag(beta * beta', s + j));",
             "for (j in 1:2) { vector[K] q = beta * $; m += X * q; r = tanh(m[N]); }",
             "for (j in 1:J) for (n in 1:N) b[n] ~ bernoulli_logit(v[j] * (z[n] - a));",
+            "{ int at = 1; for (j in 1:N %/% 4) { segment(y, at, c[j]) ~ normal(segment(m, at, c[j]) + v[g[j]], s); at += c[j]; } }",
+            "{ int at = 0; for (n in 1:N) if (b[n]) { at += 1; m[at] = z[n] * $; } }",
+            "{ array[J] int seen = rep_array(0, J); for (n in 1:N) { seen[g[n]] += 1; m[n] += v[g[n]] / seen[g[n]]; } }",
+            "{ matrix[N, K] M = X * $; for (k in 2:K) M[:, k] += 0.3 * M[:, k - 1]; for (n in 1:N) m[n] += M[n] * beta; }",
+            "{ matrix[J, K] B = v * beta'; for (n in 1:N) y[n] ~ normal(dot_product(B[g[n]], X[n]) + m[n], s); }",
+            "{ matrix[J, 4] T = rep_matrix(t', J); for (n in 1:N) T[g[n], c[n] + 1] += 0.01 * m[n]; v = T[:, 2] - T[:, 3]; }",
+            "{ array[N] vector[4] f; f[1] = t; for (n in 2:N) for (k in 1:4) f[n, k] = log_sum_exp(f[n - 1] * 0.2 * k) + 0.1 * m[n] - 2; t = f[N]; }",
+            "for (n in 1:N) { vector[J] lp = log_softmax(v); for (j in 1:J) lp[j] += normal_lpdf(w[n] | u[j], s); target += log_sum_exp(lp); }",
+            "for (n in 1:N) c[n] + 1 ~ categorical_logit(t * w[n] + v[g[n]]);",
+            "for (n in 3:N) m[n] = 0.3 * m[n - 1] - 0.2 * m[n - 2] + z[n] * tanh(r);",
+            "for (n in 1:N - 1) m[N - n] += 0.5 * m[N - n + 1];",
+            "for (n in 1:N) for (k in max(1, n - 3):n - 1) m[n] += s * x[k] * exp(-w[k] * s);",
+            "for (n in 1:N) target += w[n] * normal_lpdf(y[n] | m[n], s) - b[n] * student_t_lccdf(x[n] | 3 + s, v[g[n]], 2);",
+            "for (n in 1:N) target += binomial_lcdf(c[n] | 3, inv_logit(v[g[n]])) + gamma_lccdf(w[n] | s, 1 + b[n]);",
+            "for (n in 1:N) y[n] ~ normal(v[g[n]], s) T[-w[n] - 1, ];",
+            "v[g] = m * $;",
+            "m = reverse(m) + v[g]; t = sort_asc(t + 0.01 * [1, 2, 3, 4]');",
+            "{ vector[K] q = beta; m = X * q; q *= s; y ~ normal(m, 1); m += X * q; }",
+            "r = first_above(z, 0.83) + max(m + z) + 0.001 * target();",
             "@",
         ])
     }
@@ -182,6 +202,11 @@ impl Generator {
             "for (k in 1:c[n]) { @ own += 0.1 * k * $; } @",
             "{ vector[c[n] + 1] q; for (k in 0:c[n]) q[k + 1] = k * $; own = softmax(q)[1]; } @",
             "e += b[n]; @",
+            "y[n] ~ normal($, 1.2 + a * $); @",
+            "if (z[n] > 0.5) c[n] ~ poisson(1 + a * $); else w[n] ~ gamma(1 + a * $, s);",
+            "if (a * $ > 0.9) reject(\"too far\"); @",
+            "if (own > 0) target += sqrt(own) * $ + log(own) * w[n];",
+            "for (j in 1:J) if (j == g[n] || b[n]) { m[n] += 0.1 * v[j] * $; @ }",
             "if (c[n] == 3) continue; @ if (n > 20 && own > 0.4) break;",
         ];
         let body = self.within(&strings(reads), &strings(writes), &templates);

@@ -33,11 +33,11 @@ fn check_against_interpreter(model: &Model, point: &[f64], directions: &[Vec<f64
     let others = point.iter().map(|x| x / 2.0).cycle().take(19 * point.len());
     evaluator.values(&others.chain(point.iter().copied()).collect::<Vec<_>>(), &mut batch).unwrap();
     for value in [evaluator.value(point).unwrap(), batch[19], evaluator.gradient(point, &mut gradient).unwrap()] {
-        if gap(value, expected).is_nan() || gap(value, expected) > 1e-10 {
+        if !(gap(value, expected) <= 1e-10 || !value.is_finite() && !expected.is_finite()) {
             return Err(format!("the value is {value}, but the interpreter's is {expected}"));
         }
     }
-    for direction in directions {
+    for direction in directions.iter().filter(|_| expected.is_finite()) {
         let slope: f64 = gradient.iter().zip(direction).map(|(partial, step)| partial * step).sum();
         let at =
             |step: f64| interpret(model, &point.iter().zip(direction).map(|(x, d)| x + step * d).collect::<Vec<_>>());

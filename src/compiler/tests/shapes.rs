@@ -122,3 +122,20 @@ fn ir_and_gradient_snapshots() {
         insta::assert_snapshot!(name, format!("{statements}\n\n{ir}\n{gradient}"));
     }
 }
+
+#[test]
+fn arithmetic_on_data_is_rounded_as_written_however_it_is_run() {
+    let count = "int early = 0; for (n in 1:N) early += n / 10.0 - 0.1 * n < 0;";
+    let text = format!("{DATA} transformed data {{ {count} }} parameters {{ real a; }} model {{ target += early; }}");
+    for rows in [50, 100_000] {
+        let expected = (1..=rows).filter(|&n| n as f64 / 10.0 - 0.1 * (n as f64) < 0.0).count();
+        assert_eq!(interpret(&compile(&text, data(rows, 0.0, 1.0)), &[0.0]), expected as f64);
+    }
+}
+
+#[test]
+fn a_function_of_few_values_is_tabulated_inside_a_declared_derivative() {
+    let model = model("for (n in 1:N) target += student_t_lcdf(y[n] | exp(u[g[n]]), a, s);", 300);
+    assert!(model.emit(Stage::Ir).unwrap().contains("allocate table"));
+    agrees(&model);
+}
