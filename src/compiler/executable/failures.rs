@@ -32,8 +32,7 @@ pub(super) fn rerun(
     rng: &Rng,
 ) -> Option<(Halt, Option<(Site, String)>)> {
     // Some solvers need their system's Jacobian even for a value.
-    let mut solves = false;
-    reference.walk(|statement| solves |= matches!(statement, Statement::Solve(_)));
+    let solves = reference.any(|statement| matches!(statement, Statement::Solve(_)));
     let completed = solves.then(|| autodiff::without_gradient(reference));
     let mut interpreter = Interpreter::new(completed.as_ref().unwrap_or(reference));
     interpreter.host.is_silent = true;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::failures::{Stop, rerun, stop};
 use crate::compiler::ir::host::Halt;
 use crate::compiler::ir::interpreter::Interpreter;
-use crate::compiler::ir::{Buffer, Numbers, Program, Statement};
+use crate::compiler::ir::{Buffer, Numbers, Program};
 use crate::compiler::jit::{Code, Machine};
 use crate::compiler::{autodiff, passes};
 use crate::shared::density::Rng;
@@ -27,11 +27,9 @@ pub fn run_once(program: Program, rng: &mut Rng, keep: &[Buffer]) -> Result<Vec<
 
 /// Interprets the program, unless compiling it is likely to pay.
 pub(super) fn run_fastest(program: &Program, rng: &mut Rng, keep: &[Buffer]) -> Result<Vec<Numbers>, Halt> {
-    let mut solves = false;
-    program.walk(|statement| solves |= matches!(statement, Statement::Solve(_)));
     let numbers = |buffer: Buffer, bits| Numbers::new(program.buffer(buffer).ty, bits);
     let compiling = COMPILE_NANOSECONDS.0 + COMPILE_NANOSECONDS.1 * program.values.len() as f64;
-    if !solves && program.has_known_cost() && INTERPRETER_SLOWDOWN * program.cost() < compiling {
+    if program.has_known_cost() && INTERPRETER_SLOWDOWN * program.cost() < compiling {
         let mut interpreter = Interpreter::new(program);
         interpreter.run(&[], &mut [], rng)?;
         return Ok(keep.iter().map(|&buffer| numbers(buffer, interpreter.take(buffer))).collect());

@@ -15,15 +15,10 @@ impl Program {
 
     /// Whether the program's loops are all bounded, so that `cost` is more than a guess.
     pub fn has_known_cost(&self) -> bool {
-        let mut is_known = true;
-        self.walk(|statement| match *statement {
-            Statement::For { start, end, .. } => {
-                is_known &= self.range(start).is_finite() && self.range(end).is_finite()
-            }
-            Statement::While { .. } | Statement::Call(_) | Statement::Solve(_) => is_known = false,
-            _ => {}
-        });
-        is_known
+        !self.any(|statement| match *statement {
+            Statement::For { start, end, .. } => !(self.range(start).is_finite() && self.range(end).is_finite()),
+            _ => matches!(statement, Statement::While { .. } | Statement::Call(_) | Statement::Solve(_)),
+        })
     }
 
     fn typical(&self, value: Value) -> Option<f64> {

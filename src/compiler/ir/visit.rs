@@ -43,7 +43,7 @@ impl RoutineAdjoint {
 }
 
 impl Solve {
-    /// In the order that `host::problem` takes them.
+    /// In the order that `SolveSizes::new` takes them.
     pub fn settings(&self) -> [Value; 9] {
         [
             self.states,
@@ -218,6 +218,13 @@ impl Program {
             Storage::Input(length) => Some((buffer, length)),
             _ => None,
         })
+    }
+
+    /// Whether any statement of any function passes `test`.
+    pub fn any(&self, mut test: impl FnMut(&Statement) -> bool) -> bool {
+        let mut found = false;
+        self.walk(|statement| found = found || test(statement));
+        found
     }
 
     pub fn has_output(&self) -> bool {

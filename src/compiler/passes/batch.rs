@@ -29,8 +29,7 @@ pub fn batch(program: &Program) -> Option<Program> {
         return None;
     }
     let varying = Dependence::varying(program);
-    let mut runs_alike = true;
-    program.walk(|statement| runs_alike &= is_alike_at_all_points(program, &varying, statement));
+    let runs_alike = !program.any(|statement| !is_alike_at_all_points(program, &varying, statement));
     let (input, dimension) = program.input().filter(|_| runs_alike)?;
 
     let mut longer = program.clone();

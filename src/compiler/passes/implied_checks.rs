@@ -9,9 +9,7 @@ use crate::shared::math::special::Special;
 
 pub fn drop_implied_checks(mut program: Program) -> Program {
     // A loop might never end on a NaN that a check would have stopped.
-    let mut may_hang = false;
-    program.walk(|statement| may_hang |= matches!(statement, Statement::While { .. } | Statement::Call(_)));
-    if !may_hang {
+    if !program.any(|statement| matches!(statement, Statement::While { .. } | Statement::Call(_))) {
         let mut main = std::mem::take(&mut program.main);
         drop_in(&program, &mut main);
         program.main = main;

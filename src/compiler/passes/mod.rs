@@ -35,11 +35,11 @@ pub fn optimize(program: &Program, evaluate: Evaluate) -> Program {
     // A sum may feed another.
     for _ in 0..3 {
         let Some(sent) = send_sums_to_target(&program) else { break };
-        program = prune(sent, &[]);
+        program = verified(prune(sent, &[]));
     }
-    let program = prune(drop_implied_checks(program), &[]);
+    let program = verified(prune(drop_implied_checks(program), &[]));
     let program = regroup_rows(&program).map_or(program, |regrouped| tidy(&regrouped, &[]));
-    carry_elements(&program).map_or(program, |carried| prune(carried, &[]))
+    carry_elements(&program).map_or(program, |carried| verified(prune(carried, &[])))
 }
 
 /// The passes that come after differentiation. The shared buffers in `keep` count as results.
@@ -52,7 +52,7 @@ fn tidy(program: &Program, keep: &[Buffer]) -> Program {
 }
 
 fn verified<P: std::borrow::Borrow<Program>>(program: P) -> P {
-    if (cfg!(any(test, debug_assertions)) || std::env::var_os("VERIFY").is_some())
+    if cfg!(any(test, debug_assertions))
         && let Err(broken) = verify::verify(program.borrow())
     {
         panic!("{broken}\n{}", program.borrow());

@@ -16,10 +16,9 @@ const MOST_REPEATED: f64 = 0.05;
 /// A program whose input ends with the number of a shard, and how many shards there are.
 pub fn shard(program: &Program) -> Option<(Program, usize)> {
     let (input, dimension) = program.input()?;
-    let mut can_repeat = !program.has_output();
-    program.walk(|statement| {
-        can_repeat &= !matches!(statement, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. })
-    });
+    let can_repeat = !program.has_output()
+        && !program
+            .any(|inner| matches!(inner, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. }));
     let is_divided = |statement: &Statement| {
         matches!(*statement, Statement::For { start, end, .. } if program.as_int(start).and(program.as_int(end)).is_some())
             && program.statement_cost(statement, 0) > LEAST_COST / 10.0

@@ -26,10 +26,13 @@ pub struct Piece {
 }
 
 impl Piece {
+    fn multiply(self, pool: &mut Builder, a: Term, b: Term) -> Term {
+        pool.binary(if self.is_strong { Binary::Times } else { Binary::Multiply }, a, b)
+    }
+
     pub fn times(self, pool: &mut Builder, weight: Term, core: Term) -> Term {
-        let multiply = if self.is_strong { Binary::Times } else { Binary::Multiply };
-        let weighted = pool.binary(multiply, weight, core);
-        pool.binary(multiply, self.fixed, weighted)
+        let weighted = self.multiply(pool, weight, core);
+        self.multiply(pool, self.fixed, weighted)
     }
 }
 
@@ -75,10 +78,9 @@ fn factored(terms: &mut Terms, mut piece: Piece) -> Piece {
     let (mut waiting, mut cores) = (vec![piece.core], Vec::new());
     while let Some(factor) = waiting.pop() {
         let (kind, has_room) = (terms.kind(factor), cores.len() + waiting.len() < 8);
-        let multiply = if piece.is_strong { Binary::Times } else { Binary::Multiply };
         match terms.pool.op(factor) {
-            _ if !kind.by_row => piece.fixed = terms.pool.binary(multiply, piece.fixed, factor),
-            _ if !kind.by_parameters => piece.weight = terms.pool.binary(multiply, piece.weight, factor),
+            _ if !kind.by_row => piece.fixed = piece.multiply(&mut terms.pool, piece.fixed, factor),
+            _ if !kind.by_parameters => piece.weight = piece.multiply(&mut terms.pool, piece.weight, factor),
             Op::Unary(Unary::Negate, a) => waiting.extend([a, terms.pool.real(-1.0)]),
             Op::Binary(op @ (Binary::Multiply | Binary::Times), a, b) if has_room => {
                 piece.is_strong |= op == Binary::Times;
@@ -93,8 +95,7 @@ fn factored(terms: &mut Terms, mut piece: Piece) -> Piece {
             _ => cores.push(factor),
         }
     }
-    let multiply = if piece.is_strong { Binary::Times } else { Binary::Multiply };
-    Piece { core: cores.into_iter().fold(one, |product, core| terms.pool.binary(multiply, product, core)), ..piece }
+    Piece { core: cores.into_iter().fold(one, |product, core| piece.multiply(&mut terms.pool, product, core)), ..piece }
 }
 
 /// A piece of the effect at some position. A check is one piece.

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::compiler::ir::*;
 
 /// Rows that are evaluated together, few enough to stay in the cache.
-pub const CHUNK: usize = 512;
+const CHUNK: usize = 512;
 
 /// A value of the pool, as opposed to one of a program.
 pub type Term = Value;
