@@ -329,9 +329,11 @@ fn spike_and_hill() -> Written {
 
 #[test]
 fn an_ensemble_does_not_abandon_a_low_wide_mode() {
-    let options = Options { warmup: Some(2000), draws: Some(256), ..asking("ensemble(move=stretch, thin=5)", 1) };
+    let options = Options { warmup: Some(2000), draws: Some(1024), ..asking("ensemble(move=stretch, thin=5)", 1) };
     let Outcome { chains, report } = sample(&spike_and_hill(), options);
-    assert!(chains.concat().chunks(8).any(|x| x[0] > 0.0) && !report.problems.is_empty());
+    assert!(chains.iter().all(|chain| chain.chunks(8).any(|x| x[0] > 0.0)));
+    // No stretch crosses between the modes, so their weights are unknown.
+    assert!(!report.problems.is_empty());
 }
 
 #[test]
