@@ -136,6 +136,6 @@ fn arithmetic_on_data_is_rounded_as_written_however_it_is_run() {
 #[test]
 fn a_function_of_few_values_is_tabulated_inside_a_declared_derivative() {
     let model = model("for (n in 1:N) target += student_t_lcdf(y[n] | exp(u[g[n]]), a, s);", 300);
-    assert!(model.emit(Stage::Ir).unwrap().contains("allocate table"));
+    assert!(model.emit(Stage::Ir).contains("allocate table"));
     agrees(&model);
 }

@@ -60,7 +60,7 @@ impl<const S: bool> Dual<S> {
     /// Whether a series may stop at this term. The slope can still be converging when the value has.
     pub fn is_negligible_in(self, sum: Self) -> bool {
         let matters = |term: f64, sum: f64| term.abs() > 1e-17 * sum.abs();
-        !matters(self.value, sum.value) && !(S && matters(self.slope, sum.slope))
+        !(matters(self.value, sum.value) || S && matters(self.slope, sum.slope))
     }
 }
 
