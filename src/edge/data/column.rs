@@ -19,7 +19,7 @@ pub struct Column {
 enum Cells {
     Ints(Vec<i64>),
     Reals(Vec<f64>),
-    /// Indices in order of first appearance, by spelling.
+    /// Each cell's index, and the index of each spelling. The first cell's is 0.
     Text(Vec<i64>, FxHashMap<String, i64>),
 }
 
@@ -31,7 +31,7 @@ impl Default for Cells {
 
 impl Column {
     #[inline]
-    pub fn push_int(&mut self, value: i64) -> Result<(), Problem> {
+    fn push_int(&mut self, value: i64) -> Result<(), Problem> {
         match &mut self.cells {
             Cells::Ints(ints) => ints.push(value),
             _ => self.push_real(value as f64)?,
@@ -40,13 +40,12 @@ impl Column {
     }
 
     #[inline]
-    pub fn push_real(&mut self, value: f64) -> Result<(), Problem> {
+    fn push_real(&mut self, value: f64) -> Result<(), Problem> {
         match &mut self.cells {
             Cells::Reals(reals) => reals.push(value),
-            Cells::Ints(ints) => {
-                let mut reals: Vec<f64> = std::mem::take(ints).into_iter().map(|int| int as f64).collect();
-                reals.push(value);
-                self.cells = Cells::Reals(reals);
+            Cells::Ints(_) => {
+                self.promote();
+                return self.push_real(value);
             }
             Cells::Text(_, spellings) => {
                 let first = spellings.iter().find(|(_, index)| **index == 0).map_or("", |(text, _)| text);
@@ -54,6 +53,25 @@ impl Column {
             }
         }
         Ok(())
+    }
+
+    /// Turns integers into reals.
+    #[cold]
+    fn promote(&mut self) {
+        if let Cells::Ints(ints) = &mut self.cells {
+            self.cells = Cells::Reals(std::mem::take(ints).into_iter().map(|int| int as f64).collect());
+        }
+    }
+
+    /// `None` if the text is not a plain number.
+    #[inline]
+    pub fn push_plain(&mut self, text: &str) -> Option<Result<(), Problem>> {
+        if matches!(self.cells, Cells::Ints(_))
+            && let Ok(int) = text.parse()
+        {
+            return Some(self.push_int(int));
+        }
+        text.parse().ok().map(|real| self.push_real(real))
     }
 
     #[inline]
@@ -72,10 +90,8 @@ impl Column {
             codes.push(code);
             return Ok(());
         }
-        if let Ok(int) = text.parse() {
-            self.push_int(int)
-        } else if let Ok(real) = text.parse() {
-            self.push_real(real)
+        if let Some(pushed) = self.push_plain(text) {
+            pushed
         } else if let Some(truth) = ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)) {
             self.push_int(truth as i64)
         } else if let Some(Ok(real)) = text.strip_prefix('\u{2212}').map(str::parse::<f64>) {
@@ -102,6 +118,39 @@ impl Column {
         codes.push(spellings.len() as i64);
         spellings.insert(text.to_owned(), spellings.len() as i64);
         Ok(())
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.cells, Cells::Text(..))
+    }
+
+    pub fn reserve(&mut self, more: usize) {
+        match &mut self.cells {
+            Cells::Ints(ints) | Cells::Text(ints, _) => ints.reserve(more),
+            Cells::Reals(reals) => reals.reserve(more),
+        }
+    }
+
+    /// Both must be text, or neither.
+    pub fn append(&mut self, mut later: Column) {
+        match (&mut self.cells, &later.cells) {
+            (Cells::Ints(ours), Cells::Ints(theirs)) => ours.extend(theirs),
+            (Cells::Reals(ours), Cells::Reals(theirs)) => ours.extend(theirs),
+            (Cells::Text(ours, spellings), Cells::Text(theirs, their_spellings)) => {
+                let mut our_codes = vec![0; their_spellings.len()];
+                for (text, &code) in their_spellings {
+                    let next = spellings.len() as i64;
+                    our_codes[code as usize] = *spellings.entry(text.clone()).or_insert(next);
+                }
+                ours.extend(theirs.iter().map(|&code| our_codes[code as usize]));
+            }
+            (Cells::Text(..), _) | (_, Cells::Text(..)) => unreachable!("text is not joined to numbers"),
+            _ => {
+                self.promote();
+                later.promote();
+                self.append(later);
+            }
+        }
     }
 
     pub fn finish(self) -> Result<Values, Problem> {

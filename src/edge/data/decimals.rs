@@ -63,6 +63,14 @@ impl Decimals {
         cell.into()
     }
 
+    /// Adds what later cells of the column show.
+    pub fn append(&mut self, later: Decimals) {
+        for (ours, theirs) in [(&mut self.point, later.point), (&mut self.comma, later.comma)] {
+            ours.first = ours.first.take().or(theirs.first);
+            ours.is_decimal |= theirs.is_decimal;
+        }
+    }
+
     pub fn pool<'a>(columns: impl Iterator<Item = &'a Decimals> + Clone) -> Evidence {
         Evidence {
             point: columns.clone().any(|column| column.point.is_decimal),

@@ -2,14 +2,16 @@
 
 mod column;
 mod decimals;
+mod header;
 pub mod json;
 pub mod labels;
+mod records;
 mod table;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::table::Wanted;
+use self::header::Wanted;
 use crate::compiler::model::DataDeclaration;
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files;

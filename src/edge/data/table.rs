@@ -1,254 +1,193 @@
 //! CSV and TSV files, as spreadsheets, R and pandas save them.
 
-use csv::{Reader, ReaderBuilder, StringRecord};
-use jiter::NumberAny;
+use std::iter::successors;
+use std::ops::Range;
+
+use csv::StringRecord;
 use rayon::prelude::*;
 
 use super::column::{Column, Problem};
 use super::decimals::{Decimals, Evidence};
+use super::header::{Header, Wanted};
+use super::records::{follows_empty_line, line_at, next_start, reader, tidy};
 use crate::edge::error::{Error, Result, fail};
 use crate::shared::data::{Data, Values, Variable};
 
-const DELIMITERS: [u8; 4] = *b"\t;|,";
-/// How far down the header may be.
-const PREAMBLE_ROWS: usize = 50;
-const BATCH_CELLS: usize = 1 << 15;
+/// What one thread reads at a time.
+const CHUNK_BYTES: usize = 1 << 19;
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale"];
 
 /// Reads the columns named in `wanted`, and says in `notes` what it passed over.
 pub fn read(text: &str, origin: &str, wanted: &[Wanted], notes: &mut Vec<String>) -> Result<Data> {
     let header = Header::find(text, origin, wanted)?;
-    if header.row > 0 {
-        notes.push(format!("{origin}: skipped the text above the header on line {}", line_at(text, header.start)));
+    if header.has_preamble {
+        notes
+            .push(format!("{origin}: skipped the text above the header on line {}", line_at(text, header.bytes.start)));
     }
-    let mut fields = header.fields(origin, wanted)?;
-    let mut source = Rows { text, origin, header: &header, reader: reader(text, header.delimiter), blank_rows: 0 };
-    source.reader.records().nth(header.row);
-    // One batch of rows is split into cells while the one before is turned into numbers.
-    let (mut batch, mut next, mut rows) = (Vec::new(), Vec::new(), 0);
-    source.fill(&mut batch)?;
-    while !batch.is_empty() {
-        let convert = |field: &mut Field| batch.iter().for_each(|row| field.push(&row[field.index], start_of(row)));
-        rayon::join(|| source.fill(&mut next), || fields.par_iter_mut().for_each(convert)).0?;
-        rows += batch.len();
-        std::mem::swap(&mut batch, &mut next);
-    }
-    let blank_rows = source.blank_rows;
-    if rows == 0 {
+    let columns = header.columns(origin, wanted)?;
+    let Rows { fields, count, blank, .. } = Source { text, origin, header: &header, columns: &columns }.read()?;
+    if count == 0 {
         fail!("{origin} has a header but no rows");
     }
-    if blank_rows > 0 {
-        notes.push(format!("{origin}: skipped {blank_rows} blank row{}", if blank_rows == 1 { "" } else { "s" }));
+    if blank > 0 {
+        notes.push(format!("{origin}: skipped {blank} blank row{}", if blank == 1 { "" } else { "s" }));
     }
     let evidence = Decimals::pool(fields.iter().map(|field| &field.decimals));
-    let finish = |field: Field| {
-        let name = field.name.to_owned();
+    let finish = |(field, (name, _)): (Field, (&str, usize))| {
         let values = field.finish(&evidence).unwrap_or_else(|(start, problem)| {
             let line = start.map_or(String::new(), |start| format!(":{}", line_at(text, start)));
             Values::Unusable(format!("{origin}{line}: {name} {problem}"))
         });
-        (name, Variable { shape: vec![rows], values, origin: origin.to_owned() })
+        (name.to_owned(), Variable { shape: vec![count], values, origin: origin.to_owned() })
     };
-    Ok(fields.into_iter().map(finish).collect())
+    Ok(fields.into_iter().zip(columns).map(finish).collect())
 }
 
-/// The rows below the header.
-struct Rows<'a> {
+#[derive(Clone, Copy)]
+struct Source<'a> {
     text: &'a str,
     origin: &'a str,
     header: &'a Header,
-    reader: Reader<&'a [u8]>,
-    blank_rows: usize,
+    columns: &'a [(&'a str, usize)],
 }
 
-impl Rows<'_> {
-    /// Replaces the batch with the next rows, reusing its memory. It is empty at the end.
-    fn fill(&mut self, batch: &mut Vec<StringRecord>) -> Result<()> {
-        let mut count = 0;
-        while count < BATCH_CELLS.div_ceil(self.header.names.len()) {
-            if count == batch.len() {
-                batch.push(StringRecord::new());
-            }
-            let read = self.reader.read_record(&mut batch[count]);
-            if !read.map_err(|error| Error::Failed(format!("{}: {error}", self.origin)))? {
-                break;
-            }
-            match batch[count].iter().map(tidy).find(|cell| !cell.is_empty()) {
-                Some(first) => {
-                    self.check(&batch[count], first)?;
-                    count += 1;
-                }
-                None => self.blank_rows += 1,
-            }
-        }
-        batch.truncate(count);
-        Ok(())
-    }
-
-    /// `first` is the first cell that is not empty.
-    fn check(&self, row: &StringRecord, first: &str) -> Result<()> {
-        let Rows { text, origin, header: Header { names, .. }, .. } = self;
-        let place = || format!("{origin}:{}", line_at(text, start_of(row)));
-        if names.len() == 1 && (self.blank_rows > 0 || follows_empty_line(text, start_of(row))) {
-            fail!("{}: the line above is empty, which in a single column may be a missing value; remove it", place());
-        }
-        let is_short = names.iter().skip(row.len()).any(|name| !name.is_empty());
-        if is_short || (names.len()..row.len()).any(|index| !tidy(&row[index]).is_empty()) {
-            fail!("{}: this row has {} cells, but the header has {}", place(), row.len(), names.len());
-        }
-        let is_last = self.reader.position().byte() as usize == text.len();
-        if is_last && row[row.len() - 1].contains('\n') && !text.trim_end().ends_with('"') {
-            fail!("{}: a quotation mark opens here and never closes", place());
-        }
-        if first.starts_with(char::is_alphabetic)
-            && TOTALS.iter().any(|word| word.eq_ignore_ascii_case(first.trim_end_matches(':')))
-        {
-            fail!("{}: this row ({first:?}) looks like a total, not an observation; remove or rename it", place());
-        }
-        Ok(())
-    }
+/// What has been read from some `bytes` of the text.
+struct Rows {
+    bytes: Range<usize>,
+    /// One for each of the wanted columns.
+    fields: Vec<Field>,
+    count: usize,
+    blank: usize,
 }
 
-fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
-}
-
-fn tidy(cell: &str) -> &str {
-    cell.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\0')
-}
-
-fn start_of(record: &StringRecord) -> usize {
-    record.position().map_or(0, |position| position.byte() as usize)
-}
-
-/// The text up to the first cell of the record at `start`, which the reader places before any empty lines.
-fn text_before(text: &str, start: usize) -> &str {
-    &text[..text.len() - text[start..].trim_start_matches(['\r', '\n']).len()]
-}
-
-fn line_at(text: &str, start: usize) -> usize {
-    let before = text_before(text, start);
-    1 + before.matches(['\r', '\n']).count() - before.matches("\r\n").count()
-}
-
-fn follows_empty_line(text: &str, start: usize) -> bool {
-    ["\n\n", "\r\r", "\n\r\n"].iter().any(|ending| text_before(text, start).ends_with(ending))
-}
-
-/// A name to look for in the header.
-pub struct Wanted<'a> {
-    pub name: &'a str,
-    /// Otherwise only its exact spelling counts, so that the size `T` does not take the column `t`.
-    pub is_column: bool,
-}
-
-impl Wanted<'_> {
-    /// Such as `Birth Weight` for `birth_weight`.
-    fn is_spelled(&self, heading: &str) -> bool {
-        fn fold(text: &str) -> impl Iterator<Item = char> {
-            text.chars().map(|c| if matches!(c, ' ' | '.' | '-') { '_' } else { c }).flat_map(char::to_lowercase)
-        }
-        heading == self.name || self.is_column && fold(heading).eq(fold(self.name))
-    }
-}
-
-struct Header {
-    delimiter: u8,
-    row: usize,
-    start: usize,
-    names: Vec<String>,
-}
-
-impl Header {
-    /// The row near the top, and the delimiter, that yield the most wanted names.
-    fn find(text: &str, origin: &str, wanted: &[Wanted]) -> Result<Header> {
-        let mut best: Option<((usize, usize), Header)> = None;
-        let top = &text[..text.floor_char_boundary(1 << 20)];
-        for delimiter in DELIMITERS.into_iter().filter(|&byte| byte == b',' || top.contains(byte as char)) {
-            for (row, record) in
-                reader(top, delimiter).records().map_while(|row| row.ok()).take(PREAMBLE_ROWS).enumerate()
-            {
-                let cells = || record.iter().map(tidy);
-                let matches = wanted.iter().filter(|name| cells().any(|cell| name.is_spelled(cell))).count();
-                // A lone match among numbers is a label or a line of export details.
-                if row > 0 && (matches == 0 || matches == 1 && cells().any(|cell| cell.parse::<f64>().is_ok())) {
-                    continue;
-                }
-                let score = (matches, cells().filter(|cell| !cell.is_empty()).count());
-                if best.as_ref().is_none_or(|(best, _)| score > *best) {
-                    let names = cells().map(str::to_owned).collect();
-                    best = Some((score, Header { delimiter, row, start: start_of(&record), names }));
+impl Source<'_> {
+    /// Threads read chunks on the guess that each line break ends a row. Where one is inside quotes, or anything is
+    /// amiss, the chunk is read again in its turn. So the result is that of reading the rows in order.
+    fn read(self) -> Result<Rows> {
+        let first = self.header.bytes.end;
+        let ends: Vec<usize> = successors(self.chunk_end(first), |&start| self.chunk_end(start)).collect();
+        let mut rows = self.no_rows(first);
+        self.extend(&mut rows, ends.first().copied().unwrap_or(first))?;
+        let chunks: Vec<&[usize]> = ends.windows(2).collect();
+        let likely_count = rows.count * chunks.len();
+        rows.fields.iter_mut().for_each(|field| field.column.reserve(likely_count + likely_count / 16));
+        for batch in chunks.chunks(2 * rayon::current_num_threads()) {
+            let guesses: Vec<_> = batch.par_iter().map(|chunk| self.guess(chunk[0], chunk[1])).collect();
+            for (chunk, guess) in batch.iter().zip(guesses) {
+                // In a single column, a blank row is an error if a value follows it.
+                let may_follow = rows.blank == 0 || self.header.names.len() > 1;
+                match guess.filter(|guess| may_follow && rows.is_continued_by(guess)) {
+                    Some(guess) => rows.append(guess),
+                    None => self.extend(&mut rows, chunk[1])?,
                 }
             }
         }
-        match best {
-            Some(((1.., _), header)) => Ok(header),
-            Some((_, header)) => fail!(
-                "no column of {origin} is named in the model's data block, which declares {}; the first row is {:?}. \
-                 Rename the columns, or use --set NAME=COLUMN",
-                if wanted.is_empty() {
-                    "nothing".into()
-                } else {
-                    wanted.iter().map(|one| one.name).collect::<Vec<_>>().join(", ")
-                },
-                &header.names[..header.names.len().min(12)],
-            ),
-            None => fail!("{origin} is empty"),
-        }
+        Ok(rows)
     }
 
-    /// An exact heading wins over other spellings, and a heading serves the name that it spells exactly.
-    fn fields<'a>(&self, origin: &str, wanted: &[Wanted<'a>]) -> Result<Vec<Field<'a>>> {
-        let mut fields = Vec::new();
-        for one @ &Wanted { name, .. } in wanted {
-            let is_exact = self.names.iter().any(|heading| heading == name);
-            let serves = |heading: &str| match is_exact {
-                true => heading == name,
-                false => {
-                    one.is_spelled(heading) && !wanted.iter().any(|other| other.is_column && other.name == heading)
-                }
+    fn chunk_end(self, start: usize) -> Option<usize> {
+        let (bytes, least) = (self.text.as_bytes(), self.text.len().min(start + CHUNK_BYTES));
+        let line_end = memchr::memchr2(b'\n', b'\r', &bytes[least..]).map_or(bytes.len(), |offset| least + offset);
+        (start < bytes.len()).then(|| next_start(self.text, line_end))
+    }
+
+    fn no_rows(self, start: usize) -> Rows {
+        let field =
+            |_| Field { column: Column::default(), decimals: Decimals::new(self.header.delimiter), problem: None };
+        Rows { bytes: start..start, fields: self.columns.iter().map(field).collect(), count: 0, blank: 0 }
+    }
+
+    /// The rows from `start`, if they are in order and the last one stops at `end`.
+    fn guess(self, start: usize, end: usize) -> Option<Rows> {
+        // One more character shows whether the last row goes on, and no open quotation mark is followed further.
+        let text = &self.text[..self.text.ceil_char_boundary(end + 1)];
+        let mut rows = self.no_rows(start);
+        Source { text, ..self }.extend(&mut rows, end).ok()?;
+        (rows.bytes.end == end).then_some(rows)
+    }
+
+    /// Adds the rows that start before `end`.
+    fn extend(self, rows: &mut Rows, end: usize) -> Result<()> {
+        let offset = rows.bytes.end;
+        let (mut reader, mut row) = (reader(&self.text[offset..], self.header.delimiter), StringRecord::new());
+        let failed = |error| Error::Failed(format!("{}: {error}", self.origin));
+        while rows.bytes.end < end && reader.read_record(&mut row).map_err(failed)? {
+            let start = rows.bytes.end;
+            rows.bytes.end = next_start(self.text, offset + reader.position().byte() as usize);
+            let Some(first) = row.iter().map(tidy).find(|cell| !cell.is_empty()) else {
+                rows.blank += 1;
+                continue;
             };
-            let mut found = (0..self.names.len()).filter(|&index| serves(&self.names[index]));
-            match (found.next(), found.next()) {
-                (Some(one), Some(other)) => {
-                    fail!("{origin}: columns {} and {} are both named {name}; rename one", one + 1, other + 1)
-                }
-                (Some(index), None) => fields.push(Field {
-                    name,
-                    index,
-                    column: Column::default(),
-                    decimals: Decimals::new(self.delimiter),
-                    problem: None,
-                }),
-                _ => {}
+            if let Some(problem) = self.problem(&row, first, start, rows) {
+                fail!("{}:{}: {problem}", self.origin, line_at(self.text, start));
             }
+            rows.fields.iter_mut().zip(self.columns).for_each(|(field, &(_, index))| field.push(&row[index], start));
+            rows.count += 1;
         }
-        Ok(fields)
+        Ok(())
+    }
+
+    /// What is wrong with the last of the `rows`, whose `first` cell that is not empty is given.
+    fn problem(self, row: &StringRecord, first: &str, start: usize, rows: &Rows) -> Option<String> {
+        let Source { text, header: Header { names, .. }, .. } = self;
+        let is_short = names.iter().skip(row.len()).any(|name| !name.is_empty());
+        let is_long = (names.len()..row.len()).any(|index| !tidy(&row[index]).is_empty());
+        let is_total = |word: &&str| word.eq_ignore_ascii_case(first.trim_end_matches(':'));
+        if names.len() == 1 && (rows.blank > 0 || follows_empty_line(text, start)) {
+            Some("the line above is empty, which in a single column may be a missing value; remove it".into())
+        } else if is_short || is_long {
+            Some(format!("this row has {} cells, but the header has {}", row.len(), names.len()))
+        } else if rows.bytes.end == text.len() && row[row.len() - 1].contains('\n') && !text.trim_end().ends_with('"') {
+            Some("a quotation mark opens here and never closes".into())
+        } else if first.starts_with(char::is_alphabetic) && TOTALS.iter().any(is_total) {
+            Some(format!("this row ({first:?}) looks like a total, not an observation; remove or rename it"))
+        } else {
+            None
+        }
+    }
+}
+
+impl Rows {
+    fn is_continued_by(&self, later: &Rows) -> bool {
+        let agree = |(ours, theirs): (&Field, &Field)| {
+            ours.problem.is_some() || theirs.problem.is_none() && ours.column.is_text() == theirs.column.is_text()
+        };
+        self.bytes.end == later.bytes.start && self.fields.iter().zip(&later.fields).all(agree)
+    }
+
+    fn append(&mut self, later: Rows) {
+        self.fields.par_iter_mut().zip(later.fields).filter(|(ours, _)| ours.problem.is_none()).for_each(
+            |(ours, theirs)| {
+                ours.column.append(theirs.column);
+                ours.decimals.append(theirs.decimals);
+            },
+        );
+        self.bytes.end = later.bytes.end;
+        self.count += later.count;
+        self.blank += later.blank;
     }
 }
 
 /// A column that is being read.
-struct Field<'a> {
-    name: &'a str,
-    index: usize,
+struct Field {
     column: Column,
     decimals: Decimals,
     /// The first thing wrong, with the start of its record.
     problem: Option<(usize, Problem)>,
 }
 
-impl Field<'_> {
+impl Field {
     #[inline]
     fn push(&mut self, cell: &str, start: usize) {
         if self.problem.is_some() {
             return;
         }
-        let pushed = match NumberAny::from_bytes(cell.as_bytes(), false) {
-            Ok(number) => {
+        let pushed = match self.column.push_plain(cell) {
+            Some(pushed) => {
                 self.decimals.observe(cell, start);
-                self.column.push_number(number)
+                pushed
             }
-            Err(_) => self.column.push_text(&self.decimals.with_point(tidy(cell), start)),
+            None => self.column.push_text(&self.decimals.with_point(tidy(cell), start)),
         };
         if let Err(problem) = pushed {
             self.problem = Some((start, problem));

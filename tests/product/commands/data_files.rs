@@ -130,3 +130,38 @@ fn columns_of_one_kind_share_their_codes() {
     let legend = "a: 1 = no, 2 = yes\narm: 1 = x, 2 = y\naway: 1 = A, 2 = B, 3 = C\nb: 1 = no, 2 = yes\nhome: 1 = A, 2 = B, 3 = C\n";
     project.run("check m.vmc --data d.csv").exits(0).prints(legend);
 }
+
+/// Enough for several of the chunks that threads read.
+const LARGE_ROWS: usize = 100_000;
+
+fn large(row: impl Fn(usize) -> String) -> String {
+    (0..LARGE_ROWS)
+        .map(|index| row(index) + "\r\n")
+        .fold("note,site,x,count\r\n".into(), |text: String, row| text + &row)
+}
+
+#[test]
+fn a_large_file_reads_as_its_rows_do_in_order() {
+    let x = |index: usize| if index < LARGE_ROWS / 2 { index as f64 } else { index as f64 + 0.5 };
+    let codes: Vec<i64> = (0..LARGE_ROWS).map(|index| 6 - (index % 7 * index / LARGE_ROWS) as i64).collect();
+    // Quoted line breaks, around text that looks like rows, lie across the ends of the chunks.
+    let quoted = format!("\"{}\"", ",s1,1,1\n".repeat(8));
+    for (note, every) in [("\"a, note\"", 1), (&quoted, 1), (&quoted, 9)] {
+        let note = |index: usize| if index.is_multiple_of(every) { note } else { "" };
+        let data = read(large(|index| format!("{},s{},{},{index}", note(index), codes[index], x(index)))).unwrap();
+        let labels = (1..=6).map(|code| format!("s{code}")).collect();
+        assert!(data["site"].values == Values::Labelled { codes: codes.clone(), labels });
+        assert!(data["x"].values == Values::Reals((0..LARGE_ROWS).map(x).collect()));
+        assert!(data["count"].values == Values::Ints((0..LARGE_ROWS as i64).collect()));
+    }
+    for (row, message) in [
+        (",a,NA,1", ":90002: x is missing"),
+        (",7,1.5,1", ":90002: site is the number 7"),
+        (",a,\"1,5\",1", ":90002: x is 1,5, but the same column has 1.5"),
+        (",a,1.5", ":90002: this row has 3 cells"),
+        (",a,1.5,\"1", ":90002: a quotation mark"),
+    ] {
+        let found = read(large(|index| if index == 90_000 { row } else { "a note,a,1.5,1" }.into())).unwrap_err();
+        assert!(found.contains(message), "{message:?} is not in: {found}");
+    }
+}
