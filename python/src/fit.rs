@@ -141,7 +141,7 @@ type Score = (usize, [f64; 5], Vec<String>, Rows<[f64; 3]>);
 #[pyfunction]
 pub fn compare(python: Python, fits: Vec<Py<Fit>>, names: Vec<String>) -> PyResult<Vec<Score>> {
     supervisor::run(python, || {
-        let scores = fits.iter().map(|fit| Loo::of_run(fit.get().current()?)).collect::<Result<Vec<_>, _>>()?;
+        let scores = fits.iter().map(|fit| Loo::new(fit.get().current()?)).collect::<Result<Vec<_>, _>>()?;
         let score = |Ranked { index, elpd, difference, p_loo }| {
             let loo: &Loo = &scores[index];
             let warnings = loo.warnings(&names[index], scores.len() > 1);

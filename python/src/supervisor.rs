@@ -83,12 +83,8 @@ pub fn watch<T: Send>(
         let progress = latest().clone();
         watcher.iter().try_for_each(|watcher| watcher.call1(python, progress.clone()).map(drop))
     };
-    let work = || {
-        work(&mut |now| {
-            let evaluations = now.evaluations.values + now.evaluations.gradients + now.evaluations.simulations;
-            *latest() = (now.sampler.to_owned(), now.draws, now.planned_draws, evaluations);
-        })
-    };
+    let work =
+        || work(&mut |now| *latest() = (now.sampler.to_owned(), now.draws, now.planned_draws, now.evaluations.total()));
     let (result, exception) = python.detach(|| {
         let (sender, receiver) = mpsc::channel();
         workers.pool.as_ref().expect("it has not been dropped").in_place_scope(|scope| {

@@ -117,11 +117,14 @@ class Fit:
     def predict(self, data: Data = None, *, log_lik: bool = False, seed: int | None = None) -> Fit:
         """For each draw, the derived quantities and a prediction `y_rep` of each observed variable `y`.
 
-        New `data` need not have the observations, and take what else they lack from the fitted data.
+        New `data` need not have the observations. What else they lack is taken from the fitted data, as is the mean
+        in `x - mean(x)`, and a warning lists it.
         `log_lik` adds each observation's log-likelihood under that name. The seed is by default the fit's.
         """
         new = None if data is None else _data.given(data, self._native.declared())
-        native, _ = self._native.predict(new, log_lik, self.seed if seed is None else seed)
+        native, notes = self._native.predict(new, log_lik, self.seed if seed is None else seed)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         return checked(native)
 
     def loo(self) -> Loo:

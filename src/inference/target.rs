@@ -18,6 +18,10 @@ pub struct Evaluations {
 }
 
 impl Evaluations {
+    pub fn total(self) -> u64 {
+        self.values + self.gradients + self.simulations
+    }
+
     pub fn add(&mut self, other: Self) {
         self.values += other.values;
         self.gradients += other.gradients;

@@ -5,7 +5,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compiler::check::typed::*;
-use crate::compiler::check::{Functions, walk};
+use crate::compiler::check::{Functions, Type, walk};
 use crate::compiler::lower::{Context, observed};
 use crate::compiler::syntax::tree::SectionKind;
 use crate::shared::source::{Diagnostic, Span};
@@ -235,7 +235,7 @@ impl<'a> Scope<'a> {
     /// Whether it adds up the rows by hand, as `total += x[n]` does.
     fn accumulates(&self, step: &Step) -> bool {
         let StatementKind::Assign(assignment) = &step.statement.kind else { return false };
-        let (target, read) = (assignment.variable, assignment.value.variables());
+        let (target, read) = (assignment.variable, step.sources());
         let is_over_rows = |outer: &&Statement| matches!(&outer.kind, StatementKind::For { last: Some(last), .. } if self.counts_rows(last));
         (assignment.operator.is_some() || read.contains(&target))
             && read.iter().any(|variable| *variable != target && self.changed.contains(variable))
@@ -253,12 +253,11 @@ impl<'a> Scope<'a> {
         entered: &mut FxHashSet<FunctionId>,
     ) -> Vec<(&'s Expression, bool)> {
         let mut found = Vec::new();
+        let target = step.target().map(|target| &self.locals.variables[target]);
+        let real = target.filter(|target| target.ty == Type::REAL);
         // In a term of the density, a total over the rows is meant as one.
         let is_term = matches!(step.statement.kind, StatementKind::Target(_) | StatementKind::Return(_))
-            || step
-                .target()
-                .map(|id| &self.locals.variables[id])
-                .is_some_and(|target| target.ty.rank() == 0 && target.depends & self.varying != 0);
+            || real.is_some_and(|real| real.depends & self.varying != 0);
         let mut visit = |call: &'s Expression| {
             let Kind::Call(callee, arguments) = &call.kind else { return true };
             let has_rows = |&at: &usize| self.is_data(&arguments[at]) && self.spans_rows(&arguments[at], functions);
@@ -269,7 +268,7 @@ impl<'a> Scope<'a> {
             let pools = match name {
                 _ if with_rows.is_empty() => false,
                 _ if !is_in_library => self.pools_inside(callee.function, arguments, with_rows, functions, entered),
-                "sum" => !is_term && !call.ty.is_integer(),
+                "sum" => !is_term && (real.is_some() || !call.ty.is_integer()),
                 _ => is_statistic || POOLINGS.contains(&name),
             };
             found.extend(pools.then_some((call, is_statistic)));

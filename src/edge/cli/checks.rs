@@ -25,7 +25,7 @@ fn with_decimals(decimals: &[usize]) -> impl Fn(&[f64]) -> Vec<String> {
 
 pub fn compare(runs: &[PathBuf], pointwise: bool, format: Format) -> Result<u8> {
     let fits = runs.iter().map(|run| Fit::open(run)).collect::<Result<Vec<_>>>()?;
-    let scores = fits.iter().map(Loo::of_run).collect::<Result<Vec<_>>>()?;
+    let scores = fits.iter().map(Loo::new).collect::<Result<Vec<_>>>()?;
     let names: Vec<String> = fits.iter().map(Fit::name).collect();
     let ranking = compare::rank(&scores, &names)?;
     if pointwise {

@@ -35,7 +35,9 @@ pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
         Command::Predict { run, data, log_lik, seed, output } => {
             let fit = Fit::open(&run)?;
             let sources = data.sources();
-            let new = (!sources.is_empty()).then_some(|program: &Program| program.read_data(sources));
+            let new = (!sources.is_empty()).then_some(|program: &Program| {
+                Dataset::read(sources, &fit.record.request.inputs.set, &program.definition.data())
+            });
             let (compiled, notes) = predict::model_for(&fit, new)?;
             terminal.notes(&notes);
             catch_interrupts();
@@ -192,7 +194,7 @@ fn density(model: &Path, sources: DataSources, at: &Path, time: bool, terminal: 
     let compile_seconds = terminal.seconds() - started;
     let (names, results) = density::evaluate(&model, &points, FIXED_SEED)?;
     let numbers = |values: &[f64]| values.iter().copied().map(number).collect::<Value>();
-    let point = |point: &density::Evaluated| json!({"log_density": number(point.log_density), "gradient": numbers(&point.gradient), "values": numbers(&point.values)});
+    let point = |density::Evaluated { log_density, gradient, values }: &_| json!({"log_density": number(*log_density), "gradient": numbers(gradient), "values": numbers(values)});
     let mut answer = json!({"names": names, "points": results.iter().map(point).collect::<Value>()});
     if time {
         answer["compile_seconds"] = compile_seconds.into();

@@ -53,8 +53,7 @@ impl Terminal {
     }
 
     pub fn show_run(&self, progress: Progress) {
-        let evaluations =
-            progress.evaluations.values + progress.evaluations.gradients + progress.evaluations.simulations;
+        let evaluations = progress.evaluations.total();
         self.show_progress(progress.draws, progress.planned_draws, || match (progress.sampler, progress.draws) {
             ("", _) => "choosing a sampler".to_owned(),
             (sampler, 0) => format!("{sampler} is warming up ({evaluations} evaluations)"),

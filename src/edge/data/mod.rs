@@ -52,6 +52,12 @@ enum Setting<'a> {
     Columns(Vec<&'a str>),
 }
 
+impl<'a> Setting<'a> {
+    fn columns(&self) -> &[&'a str] {
+        if let Setting::Columns(columns) = self { columns } else { &[] }
+    }
+}
+
 impl Dataset {
     /// Values that a run folder will have to keep itself.
     #[cfg_attr(not(feature = "internal"), allow(dead_code, reason = "for Python"))]
@@ -65,18 +71,18 @@ impl Dataset {
     }
 
     /// Reads the variables that a model has `declared`.
-    pub fn read(sources: DataSources, declared: &[DataDeclaration]) -> Result<Self> {
+    ///
+    /// Those of a fit's `earlier` settings that name columns still apply, if the files have any of the columns.
+    pub fn read(sources: DataSources, earlier: &[String], declared: &[DataDeclaration]) -> Result<Self> {
         let settings = sources.set.iter().map(|text| setting(text, declared)).collect::<Result<Vec<_>>>()?;
+        let mut earlier = earlier.iter().map(|text| setting(text, declared)).collect::<Result<Vec<_>>>()?;
         let is_set = |name: &str| settings.iter().any(|(set, _)| *set == name);
+        earlier.retain(|(name, _)| !is_set(name));
         let unset = declared.iter().filter(|declaration| !is_set(&declaration.name));
         let mut wanted: Vec<_> = unset.map(|one| Wanted { name: &one.name, is_column: one.rank == 1 }).collect();
-        for (_, setting) in &settings {
-            if let Setting::Columns(columns) = setting {
-                for &name in columns {
-                    wanted.retain(|wanted| wanted.name != name);
-                    wanted.push(Wanted { name, is_column: true });
-                }
-            }
+        for &name in settings.iter().chain(&earlier).flat_map(|(_, setting)| setting.columns()) {
+            wanted.retain(|wanted| wanted.name != name);
+            wanted.push(Wanted { name, is_column: true });
         }
         let mut dataset = Dataset::default();
         for path in &sources.files {
@@ -84,11 +90,12 @@ impl Dataset {
                 merge(&mut dataset.values, name, variable);
             }
         }
+        earlier.retain(|(_, setting)| setting.columns().iter().any(|column| dataset.values.contains_key(*column)));
         let resolve = |(name, setting): (&str, Setting)| match setting {
             Setting::Value(variable) => Ok((name.to_owned(), variable)),
             Setting::Columns(columns) => Ok((name.to_owned(), side_by_side(name, &columns, &dataset.values)?)),
         };
-        let set = settings.into_iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        let set = settings.into_iter().chain(earlier).map(resolve).collect::<Result<Vec<_>>>()?;
         dataset.values.extend(set);
         Ok(Dataset { sources, ..dataset })
     }

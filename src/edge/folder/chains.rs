@@ -49,7 +49,7 @@ impl ChainFile {
         self.length
     }
 
-    pub fn truncate(&mut self, length: u64) -> Result<()> {
+    fn truncate(&mut self, length: u64) -> Result<()> {
         self.buffer.clear();
         self.file.set_len(length).map_err(cannot("write", &self.path))?;
         self.length = self.file.seek(SeekFrom::Start(length)).map_err(cannot("write", &self.path))?;

@@ -160,6 +160,19 @@ pub struct Record {
     pub request: Request,
 }
 
+impl Request {
+    pub fn parameters(&self) -> impl Iterator<Item = &SavedVariable> {
+        self.variables.iter().filter(|variable| variable.is_parameter)
+    }
+}
+
+impl SavedVariable {
+    /// Its number of columns.
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
 impl ModelText {
     /// The file's stem, safe to write into any header.
     pub fn identifier(&self) -> String {

@@ -178,19 +178,19 @@ fn draws(fit: &Fit, columns: &[String], summaries: &[Summary], plotted: &[usize]
 }
 
 fn predictive_check(fit: &Fit) -> String {
-    let body =
-        match fit.recompile().and_then(|(compiled, data)| predict::replicates(fit, &compiled.model, &data, REPLICATES))
-        {
-            Ok(variables) if variables.is_empty() => {
-                aside("There is none, because the model observes only transformed data.")
-            }
-            Ok(variables) => format!(
-                "{}<div class='wrap'>{}</div>",
-                aside(&format!("The data are black, and {REPLICATES} data sets drawn from the fitted model are blue.")),
-                variables.iter().map(plots::predictive_check).collect::<String>(),
-            ),
-            Err(error) => format!("{}<pre>{}</pre>", aside("There is none, because:"), escape(&error.to_string())),
-        };
+    let replicates =
+        fit.recompile().and_then(|(compiled, data)| predict::replicates(fit, &compiled.model, &data, REPLICATES));
+    let body = match replicates {
+        Ok(variables) if variables.is_empty() => {
+            aside("There is none, because the model observes only transformed data.")
+        }
+        Ok(variables) => format!(
+            "{}<div class='wrap'>{}</div>",
+            aside(&format!("The data are black, and {REPLICATES} data sets drawn from the fitted model are blue.")),
+            variables.iter().map(plots::predictive_check).collect::<String>(),
+        ),
+        Err(error) => format!("{}<pre>{}</pre>", aside("There is none, because:"), escape(&error.to_string())),
+    };
     format!("<h2>Predictive check</h2>{body}")
 }
 

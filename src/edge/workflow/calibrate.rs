@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::compile::{Compiled, Program};
 use super::initial::as_data;
-use super::output::Layout;
+use super::output::{Layout, names_in};
 use super::predict::{Prior, PriorDraw};
 use super::sample::sample;
 use crate::compiler::model::Section;
@@ -137,15 +137,9 @@ fn ranks(
 ) -> Result<Option<(String, Vec<usize>)>> {
     let log_density = compiled.model.evaluator(Part::Tractable)?.value(&truth.point)?;
     let truth = [truth.parameters, vec![log_density]].concat();
-    let parameters = compiled.model.variables().iter().filter(|variable| variable.section == Section::Parameters);
-    let save = Some(parameters.map(|variable| variable.name.clone()).collect());
-    let fit = sample(
-        compiled,
-        Asked { sampler: study.sampler.clone(), save, ..Asked::default() },
-        rng.random(),
-        None,
-        &mut |_| {},
-    )?;
+    let save = Some(names_in(&compiled.model, &[Section::Parameters]));
+    let asked = Asked { sampler: study.sampler.clone(), save, ..Asked::default() };
+    let fit = sample(compiled, asked, rng.random(), None, &mut |_| {})?;
     if !fit.is_trusted() {
         return Ok(None);
     }

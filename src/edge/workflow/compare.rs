@@ -2,7 +2,6 @@
 
 use rayon::prelude::*;
 
-use super::compile::Compiled;
 use super::fit::Fit;
 use super::initial::ParameterDraws;
 use super::output::{Layout, draw_rng};
@@ -10,7 +9,7 @@ use crate::edge::data;
 use crate::edge::error::{Result, fail};
 use crate::edge::table::bracketed;
 use crate::inference::diagnostics::{smooth_weights, summarize};
-use crate::shared::data::Data;
+use crate::inference::samplers::particles::log_sum_exp;
 use crate::shared::density::Density;
 
 /// The most log-likelihoods held in memory at once.
@@ -61,13 +60,8 @@ impl Estimate {
 }
 
 impl Loo {
-    /// For a fit in a folder.
-    pub fn of_run(fit: &Fit) -> Result<Self> {
+    pub fn new(fit: &Fit) -> Result<Self> {
         let (compiled, data) = fit.recompile()?;
-        Self::new(fit, &compiled, &data)
-    }
-
-    pub fn new(fit: &Fit, compiled: &Compiled, data: &Data) -> Result<Self> {
         let model = &compiled.model;
         // Where the compiler cannot tell the observations apart, the model may, in Stan's customary variable.
         let own = |error| model.outputs(Some(&["log_lik".into()])).map_err(|_| error);
@@ -156,11 +150,6 @@ fn leave_out(name: &str, log_likelihoods: &[f64], efficiency: f64) -> Observatio
     let elpd = log_sum_exp(&weights) - total;
     let fitted = log_sum_exp(log_likelihoods) - (weights.len() as f64).ln();
     Observation { name: bracketed(name), elpd, p_loo: fitted - elpd, pareto_k }
-}
-
-fn log_sum_exp(values: &[f64]) -> f64 {
-    let largest = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    largest + values.iter().map(|value| (value - largest).exp()).sum::<f64>().ln()
 }
 
 /// The best first. `names` are for messages.

@@ -73,7 +73,7 @@ impl Program {
     }
 
     pub fn read_data(&self, sources: DataSources) -> Result<Dataset> {
-        Dataset::read(sources, &self.definition.data())
+        Dataset::read(sources, &[], &self.definition.data())
     }
 
     pub fn compile(self, data: Dataset, seed: u64) -> Result<Compiled> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::{Compiled, Program};
 use crate::edge::data::Dataset;
-use crate::edge::error::{Result, fail};
+use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::{self, Durability};
 use crate::edge::folder::chains::{self, ChainFile};
 use crate::edge::folder::record::{Complaint, Kind, Record, Status};
@@ -35,7 +35,7 @@ impl Fit {
     pub fn open(path: &Path) -> Result<Self> {
         let record = folder::read_record(path)?;
         if record.outcome.status != Status::Finished && !chains::path(path, 0).exists() {
-            fail!("{0} has no draws yet; go on with: vinemc resume {0}", path.display());
+            return Err(no_draws(path));
         }
         let columns = chains::read_columns(path)?;
         Ok(Fit {
@@ -79,7 +79,7 @@ impl Fit {
     }
 
     /// The model and data of a fit.
-    pub fn reopen(&self) -> Result<(Program, Dataset)> {
+    pub(super) fn reopen(&self) -> Result<(Program, Dataset)> {
         self.require_posterior()?;
         let inputs = &self.record.request.inputs;
         let program = Program::recorded(&inputs.model)?;
@@ -152,13 +152,17 @@ impl Fit {
                 let draws = self.is_finished().then_some(self.record.outcome.draws);
                 let table = chains::read(path, self.record.request.options.chains, draws, columns)?;
                 if table.draws() == 0 && !columns.is_empty() {
-                    fail!("{0} has no draws yet; go on with: vinemc resume {0}", path.display());
+                    return Err(no_draws(path));
                 }
                 Ok(table)
             }
             _ => in_memory,
         }
     }
+}
+
+fn no_draws(folder: &Path) -> Error {
+    Error::Failed(format!("{0} has no draws yet; go on with: vinemc resume {0}", folder.display()))
 }
 
 impl Display for Complaint {

@@ -51,12 +51,11 @@ pub struct ParameterDraws {
 
 impl ParameterDraws {
     pub fn read(fit: &Fit) -> Result<Self> {
-        let variables: Vec<_> =
-            fit.record.request.variables.iter().filter(|saved| saved.is_parameter).cloned().collect();
+        let variables: Vec<_> = fit.record.request.parameters().cloned().collect();
         let names: Vec<String> =
             ["lp__"].into_iter().chain(variables.iter().map(|saved| &*saved.name)).map(From::from).collect();
         let table = fit.read(&fit.columns_of(Some(&names))?)?;
-        if table.width() != 1 + variables.iter().map(|saved| saved.shape.iter().product::<usize>()).sum::<usize>() {
+        if table.width() != 1 + variables.iter().map(SavedVariable::size).sum::<usize>() {
             fail!("the run's chain files do not have the columns that its record lists");
         }
         Ok(ParameterDraws { table, variables })

@@ -89,8 +89,8 @@ impl Job {
         };
         let memory = Table { chains: parts.iter().map(thinned).collect::<Result<_>>()?, columns: columns.clone() };
 
-        let parameters = first.record.request.variables.iter().filter(|variable| variable.is_parameter);
-        let names = first.columns_of(Some(&parameters.map(|variable| variable.name.clone()).collect::<Vec<_>>()))?;
+        let parameters: Vec<String> = first.record.request.parameters().map(|saved| saved.name.clone()).collect();
+        let names = first.columns_of(Some(&parameters))?;
         let kept = memory.select(&names)?;
         let summaries = diagnostics::summarize(&kept.slices(), kept.width());
         let problem = Evidence { names: &names, chains: &kept.slices(), summaries: &summaries, modes: 0 }.problem();

@@ -1,6 +1,6 @@
 //! The posterior's mode, with standard errors from the curvature there.
 
-use super::output::{Layout, draw_rng};
+use super::output::{Layout, draw_rng, names_in};
 use crate::compiler::model::{Model, Section};
 use crate::edge::error::Result;
 use crate::inference::optimize::{FITTED_DIMENSIONS, maximize};
@@ -24,8 +24,8 @@ pub struct Mode {
 pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode> {
     let part = if jacobian { Part::Posterior } else { Part::WithoutJacobian };
     let maximum = Target::new(model).within(part, |objective| maximize(objective, options))?;
-    let estimated = model.variables().iter().filter(|variable| variable.section != Section::GeneratedQuantities);
-    let layout = Layout::of(model.outputs(Some(&estimated.map(|variable| variable.name.clone()).collect::<Vec<_>>()))?);
+    let estimated = names_in(model, &[Section::Parameters, Section::TransformedParameters]);
+    let layout = Layout::of(model.outputs(Some(&estimated))?);
     let mut rows = layout.rows();
     let mut values_at = |point: &[f64]| {
         let mut row = vec![0.0; layout.columns.len()];

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::compiler::model::{OutputEvaluator, Outputs, Section, Variable};
+use crate::compiler::model::{Model, OutputEvaluator, Outputs, Section, Variable};
 use crate::edge::error::{Error, Result};
 use crate::edge::folder::chains::ChainFile;
 use crate::edge::folder::record::{Request, SavedVariable};
@@ -13,6 +13,12 @@ use crate::inference::options::stream;
 use crate::inference::samplers::sampler::Draws;
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
+
+/// The names of the variables in the `wanted` sections.
+pub fn names_in(model: &Model, wanted: &[Section]) -> Vec<String> {
+    let variables = model.variables().iter().filter(|variable| wanted.contains(&variable.section));
+    variables.map(|variable| variable.name.clone()).collect()
+}
 
 /// The model's columns of a row: some compiled outputs, one after the other.
 #[derive(Default)]
@@ -130,7 +136,7 @@ impl<'a> Writer<'a> {
     pub fn rewind(&mut self, extent: Extent) -> Result<()> {
         self.extent = extent;
         for (index, (chain, &length)) in self.chains.iter_mut().zip(&self.extent.lengths).enumerate() {
-            chain.memory.truncate(0);
+            chain.memory.clear();
             chain.file = self.folder.as_ref().map(|folder| ChainFile::open(folder, index, length)).transpose()?;
         }
         Ok(())

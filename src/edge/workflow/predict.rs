@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use super::compile::{Compiled, Program};
 use super::fit::Fit;
 use super::initial::{ParameterDraws, as_data};
-use super::output::{Layout, Writer, draw_rng};
+use super::output::{Layout, Writer, draw_rng, names_in};
 use super::summary::screenful;
-use crate::compiler::model::{Model, Outputs, Section, Variable};
+use crate::compiler::model::{Model, Section, Variable};
 use crate::edge::data::{self, Dataset, labels};
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::Durability;
@@ -53,6 +53,9 @@ fn with_new_data(
         program.clone().compile_with_new_data(fitted.clone(), merged, inputs.model.seed)
     };
     let mut kept: Vec<String> = program.definition.data().into_iter().map(|declared| declared.name).collect();
+    if !kept.iter().any(|name| new.values.contains_key(name)) {
+        fail!("the new data have none of the model's variables, which are: {}", kept.join(", "));
+    }
     kept.retain(|name| fitted.contains_key(name) && !new.values.contains_key(name));
     let compiled = compile(&kept).or_else(|_| {
         kept.retain(|name| !sizes(&fitted[name]).iter().any(|size| outdated.contains(size)));
@@ -73,16 +76,13 @@ pub fn predict(
 ) -> Result<Fit> {
     let model = &compiled.model;
     let draws = ParameterDraws::read_all(fit, model)?;
-    let derived = model.variables().iter().filter(|variable| variable.section != Section::Parameters);
-    let mut layout =
-        Layout::of(model.outputs(Some(&derived.map(|variable| variable.name.clone()).collect::<Vec<_>>()))?);
+    let derived = names_in(model, &[Section::TransformedParameters, Section::GeneratedQuantities]);
+    let mut layout = Layout::of(model.outputs(Some(&derived))?);
     let mut reason = format!("from the draws in {}", fit.name());
     reason += &add_predictions(&mut layout, compiled)?;
     if log_likelihood {
         let outputs = model.log_likelihood()?;
-        let shape = vec![width(&outputs)];
-        let section = Section::GeneratedQuantities;
-        layout.add(vec![Variable { name: "log_lik".into(), section, shape, is_integer: false }], outputs);
+        layout.add(outputs.variables().to_vec(), outputs);
     }
     let asked = Asked { chains: draws.table.chains.len(), draws: Some(draws.table.draws()), ..Asked::default() };
     let diagnostics = Diagnostics { trusted: fit.is_trusted(), problems: fit.problems(), ..Diagnostics::default() };
@@ -116,10 +116,6 @@ pub fn prior(compiled: &Compiled, asked: Asked, seed: u64, destination: Option<&
             Ok(draws)
         },
     )
-}
-
-fn width(outputs: &Outputs) -> usize {
-    outputs.variables().iter().map(|variable| variable.shape.iter().product::<usize>()).sum()
 }
 
 /// Gives a remark for the user. A model that has no predictions fails only if there is then nothing to write.

@@ -37,17 +37,16 @@ pub fn summarize(fit: &Fit, columns: &[String]) -> Result<Vec<Summary>> {
 /// The columns of a table that fits a screen: the start of each parameter, then other variables that fit whole.
 pub fn screenful(request: &Request, columns: &[String]) -> Vec<String> {
     let variables = &request.variables;
-    let size = |variable: &SavedVariable| variable.shape.iter().product::<usize>();
-    let favours_parameters = request.kind == Kind::Posterior && variables.iter().any(|variable| variable.is_parameter);
+    let favours_parameters = request.kind == Kind::Posterior && request.parameters().next().is_some();
     let leads = |variable: &&SavedVariable| variable.is_parameter || !favours_parameters;
     let rows_with =
-        |most: usize| variables.iter().filter(leads).map(|variable| size(variable).min(most)).sum::<usize>();
+        |most: usize| variables.iter().filter(leads).map(|variable| variable.size().min(most)).sum::<usize>();
     let most = (1..=SCREEN_ROWS).rfind(|&most| rows_with(most) <= SCREEN_ROWS).unwrap_or(1);
     let mut spare = SCREEN_ROWS.saturating_sub(rows_with(most));
     let mut shown = Vec::new();
     let mut next = columns.iter().take_while(|column| table::is_statistic(column)).count();
     for variable in variables {
-        let count = match size(variable) {
+        let count = match variable.size() {
             size if leads(&variable) => size.min(most),
             size if size <= spare => {
                 spare -= size;
@@ -56,7 +55,7 @@ pub fn screenful(request: &Request, columns: &[String]) -> Vec<String> {
             _ => 0,
         };
         shown.extend(columns.iter().skip(next).take(count).cloned());
-        next += size(variable);
+        next += variable.size();
     }
     shown.truncate(SCREEN_ROWS);
     shown

@@ -58,10 +58,30 @@ fn other_uses_of_all_the_rows_are_refused_by_name() {
         ("z = log1p(x); z -= mean(z);", "z"),
         ("real m = sum(x) / N; z = x - m;", "m"),
         ("real m = 0; for (n in 1:N) m += x[n] / N; z = x - m;", "m"),
+        ("real m = sum(g) * 1.0 / N; z = x - m;", "m"),
+        ("real m = 0; for (n in 1:N) if (x[n] > m) m = x[n]; z = x / m;", "m"),
         ("matrix[N, 2] Q = qr_thin_Q(X); z = Q[:, 1];", "Q"),
     ] {
         let (project, done) = predict(blocks);
         done.exits(1).says(&format!("`{name}` depends on all the rows together"));
         project.run("predict fit --data d.json").exits(0);
     }
+}
+
+#[test]
+fn the_columns_that_a_fit_set_are_read_from_the_new_file() {
+    let model = "data { int N; matrix[N, 2] X; vector[N] y; } parameters { real b; }
+        model { y ~ normal(b, 1); } generated quantities { real seen = X[2, 2]; }";
+    let project = Project::new(&[
+        ("m.vmc", model),
+        ("d.csv", "age,dose,weight\n1,2,3\n4,5,6\n"),
+        ("new.csv", "age,dose\n1,20\n4,50\n"),
+        ("half.csv", "dose\n20\n50\n"),
+        ("typo.json", r#"{"x": [[1, 2], [3, 4]]}"#),
+    ]);
+    project.run("m.vmc --data d.csv --set X=age,dose --set y=weight --seed 1 --output fit").exits(0);
+    project.run("predict fit --data new.csv --output new").exits(0);
+    assert_eq!(project.column("new", "seen")[0][0], 50.0);
+    project.run("predict fit --data half.csv").exits(1).says("no data file has a column \"age\"");
+    project.run("predict fit --data typo.json").exits(1).says("none of the model's variables");
 }
