@@ -63,15 +63,14 @@ impl Column {
         }
     }
 
-    /// `None` if the text is not a plain number.
+    /// Takes the text only if it is a plain number like those before it, as nearly every cell is.
     #[inline]
-    pub fn push_plain(&mut self, text: &str) -> Option<Result<(), Problem>> {
-        if matches!(self.cells, Cells::Ints(_))
-            && let Ok(int) = text.parse()
-        {
-            return Some(self.push_int(int));
+    pub fn push_alike(&mut self, text: &str) -> bool {
+        match &mut self.cells {
+            Cells::Ints(ints) => text.parse().map(|int| ints.push(int)).is_ok(),
+            Cells::Reals(reals) => text.parse().map(|real| reals.push(real)).is_ok(),
+            Cells::Text(..) => false,
         }
-        text.parse().ok().map(|real| self.push_real(real))
     }
 
     #[inline]
@@ -90,8 +89,10 @@ impl Column {
             codes.push(code);
             return Ok(());
         }
-        if let Some(pushed) = self.push_plain(text) {
-            pushed
+        if let Ok(int) = text.parse() {
+            self.push_int(int)
+        } else if let Ok(real) = text.parse() {
+            self.push_real(real)
         } else if let Some(truth) = ["false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text)) {
             self.push_int(truth as i64)
         } else if let Some(Ok(real)) = text.strip_prefix('\u{2212}').map(str::parse::<f64>) {

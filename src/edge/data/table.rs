@@ -182,14 +182,9 @@ impl Field {
         if self.problem.is_some() {
             return;
         }
-        let pushed = match self.column.push_plain(cell) {
-            Some(pushed) => {
-                self.decimals.observe(cell, start);
-                pushed
-            }
-            None => self.column.push_text(&self.decimals.with_point(tidy(cell), start)),
-        };
-        if let Err(problem) = pushed {
+        if self.column.push_alike(cell) {
+            self.decimals.observe(cell, start);
+        } else if let Err(problem) = self.column.push_text(&self.decimals.with_point(tidy(cell), start)) {
             self.problem = Some((start, problem));
         }
     }
