@@ -151,7 +151,16 @@ impl Compiler {
         rng: &mut Rng,
     ) -> Result<Vec<VariableId>, Fault> {
         let program = self.context.program.clone();
-        let (mut errors, mut absent, mut inferred) = (Vec::new(), Vec::new(), Vec::<(VariableId, String)>::new());
+        // These come first and alone, since a size that they would have given away is not the cause.
+        let unusable = |(_, variable): (_, &Variable)| match &data.get(&*variable.name)?.values {
+            Values::Unusable(message) => Some(Diagnostic::new(variable.span, message.clone())),
+            _ => None,
+        };
+        let mut errors: Vec<_> = program.declarations(SectionKind::Data).filter_map(unusable).collect();
+        if !errors.is_empty() {
+            return Err(fault(&self.context.sources, &errors));
+        }
+        let (mut absent, mut inferred) = (Vec::new(), Vec::<(VariableId, String)>::new());
         for (declaration, variable) in program.declarations(SectionKind::Data) {
             if !errors.is_empty() && !self.has_sizes(declaration) {
                 continue;

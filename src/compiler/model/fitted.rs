@@ -38,16 +38,7 @@ pub fn statistics(
     for size in steps[SectionKind::Parameters as usize].iter().flat_map(Step::extents) {
         following.remove(&size);
     }
-    // For each variable of the data and transformed data, the end of the last statement that sets it.
-    let mut settled: FxHashMap<_, _> = [SectionKind::Data, SectionKind::TransformedData]
-        .into_iter()
-        .flat_map(|kind| program.declarations(kind).map(|(declaration, _)| (declaration.variable, 0)))
-        .collect();
-    for step in &steps[SectionKind::TransformedData as usize] {
-        if let Some(end) = step.target().and_then(|target| settled.get_mut(&target)) {
-            *end = step.enclosing.first().unwrap_or(&step.statement).span.end;
-        }
-    }
+    let settled = last_assignments(program, &steps[SectionKind::TransformedData as usize]);
     let (mut held, mut others) = (Vec::new(), Vec::new());
     let sections = steps.iter().enumerate().skip(SectionKind::TransformedData as usize);
     for (section, step) in sections.flat_map(|(section, steps)| steps.iter().map(move |step| (section, step))) {
@@ -76,6 +67,20 @@ pub fn statistics(
     let texts: FxHashSet<_> = held.iter().map(|&span| context.sources.excerpt(span)).collect();
     held.extend(others.into_iter().filter(|&span| texts.contains(context.sources.excerpt(span))));
     Ok(held)
+}
+
+/// For each variable of the data and transformed data, the end of the last outermost statement that sets it.
+fn last_assignments(program: &Program, transformed_data: &[Step]) -> FxHashMap<VariableId, u32> {
+    let mut settled: FxHashMap<_, _> = [SectionKind::Data, SectionKind::TransformedData]
+        .into_iter()
+        .flat_map(|kind| program.declarations(kind).map(|(declaration, _)| (declaration.variable, 0)))
+        .collect();
+    for step in transformed_data {
+        if let Some(end) = step.target().and_then(|target| settled.get_mut(&target)) {
+            *end = step.enclosing.first().unwrap_or(&step.statement).span.end;
+        }
+    }
+    settled
 }
 
 fn refusal(program: &Program, target: Option<VariableId>, span: Span) -> Vec<Diagnostic> {

@@ -165,3 +165,11 @@ fn a_large_file_reads_as_its_rows_do_in_order() {
         assert!(found.contains(message), "{message:?} is not in: {found}");
     }
 }
+
+#[test]
+fn a_bad_label_is_blamed_and_not_the_count_that_it_hides() {
+    let model = "data { int N; int K; array[N] int<upper=K> site; }";
+    let project = Project::new(&[("m.vmc", model), ("d.csv", &CLEAN.replacen("north", "North", 1))]);
+    let done = project.run("check m.vmc --data d.csv").exits(1).says("spell them alike");
+    assert!(!done.messages.contains("`K`"), "{}", done.messages);
+}
