@@ -95,3 +95,33 @@ fn a_tolerance_out_of_reach_is_not_trusted() {
     let outcome = fit(&unit_model(SIMULATOR), "abc(tolerance=0, acceptance=0.05, particles=200)");
     assert_eq!(outcome.report.problems[0].finding, "the tolerance of 0 was not reached");
 }
+
+/// One observation, 9, of a parameter plus standard normal noise.
+fn distant_model(bounds: &str, prior: &str) -> Model {
+    let rest = format!("parameters {{ real{bounds} theta; }} model {{ theta ~ {prior}; 9.0 ~ noisy(theta); }}");
+    model(&format!("functions {{ {SIMULATOR} }} {rest}"), "{}")
+}
+
+#[test]
+fn the_tolerance_falls_until_the_posterior_settles() {
+    // Nearly all of this prior is next to zero, where moves become rare long before the data are near.
+    let model = distant_model("<lower=0>", "gamma(0.01, 0.01)");
+    // By quadrature.
+    let (mean, variance) = (8.8770, 1.0133);
+    fit(&model, "").expect_moments(|point| point[0].exp(), mean, variance);
+    for sampler in ["abc(method=mcmc)", "abc(method=annealing, particles=250)", "abc(method=rejection, particles=250)"]
+    {
+        let outcome = sample(&model, Options { draws: Some(250), ..options(sampler) });
+        // These end where the tolerance still widens the posterior a little.
+        let theta = &outcome.report.parameters[0];
+        assert!((theta.mean - mean).abs() < 0.25 && (theta.sd - 1.0).abs() < 0.25, "{sampler}: {theta:?}");
+    }
+}
+
+#[test]
+fn a_posterior_that_does_not_settle_is_not_trusted() {
+    for (prior, sampler) in [("std_normal()", ""), ("normal(0, 1e6)", "abc(method=rejection)")] {
+        let outcome = sample(&distant_model("", prior), Options { chains: 1, ..options(sampler) });
+        assert!(outcome.report.problems[0].finding.contains("still changing"), "{:?}", outcome.report.problems);
+    }
+}

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::drift::is_drifting;
 use super::particle::{Closeness, Particle, Workspace};
 use super::{Method, Plan};
 use crate::inference::samplers::intractable::proposer::{PROPOSAL_COST, Proposer};
@@ -21,10 +22,16 @@ const LEAST_SURVIVORS: usize = 10;
 /// A simulator without noise could be followed to any depth. This is far enough, relative to the prior's distances.
 const DEEPEST: f64 = 1e-9;
 const MOST_STAGES: usize = 2000;
+/// Proposals for each particle that may be spent on following a posterior that still drifts.
+const BUDGET: usize = 5000;
+/// How often chance may pass for a drift: before one has prolonged the descent, and after, when it is to be expected.
+const FALSE_ALARMS: [f64; 2] = [0.002, 0.2];
 /// The share of the particles that the surrogate's gate lets through.
 const GATE_SHARE: f64 = 0.95;
 /// How fast annealing cools (Albert, Künsch and Scheidegger 2015).
 const COOLING_SPEED: f64 = 1.2;
+/// A particle whose log weight is this far below the median has been left behind by annealing.
+const STRANDED: f64 = 20.0;
 const LARGEST_BATCH: usize = 100_000;
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +53,10 @@ pub struct Generation {
     /// Proposals in all stages.
     pub work: usize,
     pub is_done: bool,
+    /// A lower tolerance would change the posterior. Only a plan that `must_settle` looks.
+    pub is_drifting: bool,
+    /// Only the drift has kept the descent going.
+    is_prolonged: bool,
     /// In this stage.
     proposed: usize,
     accepted: usize,
@@ -71,6 +82,8 @@ impl Generation {
             acceptance: 1.0,
             work: chains * size,
             is_done: false,
+            is_drifting: false,
+            is_prolonged: false,
             proposed: 0,
             accepted: 0,
             wanted: 0,
@@ -92,12 +105,13 @@ impl Generation {
         let limit = self.work + (self.populations.len() as f64 * STAGE_COST / proposal_cost).ceil() as usize;
         while !self.is_done && self.work < limit {
             // Moves that are far rarer than the plan allows are given up.
-            let is_hopeful = self.proposed as f64 * plan.acceptance < 4.0 * self.wanted as f64;
+            let is_hopeful =
+                self.proposed as f64 * plan.acceptance < 4.0 * self.wanted as f64 || self.follows_drift(plan);
             match plan.method {
                 Method::Rejection => self.reject(plan, limit - self.work, probe, rng)?,
                 _ if self.accepted < self.wanted && is_hopeful => self.shift(plan, limit - self.work, probe, rng)?,
                 _ if self.is_last => self.is_done = true,
-                Method::Annealing => self.cool(plan),
+                Method::Annealing => self.cool(plan, rng),
                 _ => self.narrow(plan, rng),
             }
         }
@@ -117,23 +131,42 @@ impl Generation {
 
     /// Fills the populations in turn with the draws from the prior that come near enough (Tavaré et al. 1997).
     fn reject(&mut self, plan: &Plan, most: usize, probe: &mut Probe, rng: &mut Rng) -> Result<(), Fault> {
-        self.closeness = plan.goal.expect("rejection starts with a tolerance");
+        if self.stages == 0 {
+            (self.closeness, self.stages) = (plan.goal.expect("rejection starts with a tolerance"), 1);
+        }
         let (mover, total) = (plan.mover(self.closeness, self.gate), self.populations.len() * plan.particles);
         let count = (((total - self.accepted) as f64 / self.acceptance) as usize).min(most).clamp(100, LARGEST_BATCH);
         let near = plan.prior.particles(count, &plan.metric, probe, rng)?.into_iter();
         for particle in near.filter(|particle| mover.log_weight(particle.distance) == 0.0).take(total - self.accepted) {
-            self.populations[self.accepted / plan.particles].particles.push(particle);
+            let unfilled = self.populations.iter_mut().find(|population| population.particles.len() < plan.particles);
+            unfilled.expect("no more are taken than are missing").particles.push(particle);
             self.accepted += 1;
         }
         self.count(count);
-        self.is_done = self.accepted == total;
-        if self.proposed as f64 * plan.acceptance > 10.0 * (self.accepted + 10) as f64 {
+        if self.accepted == total {
+            self.is_done = !self.reject_more(plan);
+        } else if self.stages == 1 && self.proposed as f64 * plan.acceptance > 10.0 * (self.accepted + 10) as f64 {
             return Err(Fault::Model(format!(
                 "abc: only {} of {} simulations came within the tolerance; raise it, or use method=smc",
                 self.accepted, self.proposed
             )));
         }
         Ok(())
+    }
+
+    /// Lowers the tolerance of rejection if the posterior drifts and the budget can replace the particles beyond it.
+    fn reject_more(&mut self, plan: &Plan) -> bool {
+        self.measure_drift(plan);
+        let Some(tolerance) = self.next_tolerance(plan).filter(|_| self.is_drifting) else { return false };
+        let survivors = self.distances().filter(|&distance| distance <= tolerance).count();
+        if self.work / survivors > BUDGET {
+            return false;
+        }
+        for population in &mut self.populations {
+            population.particles.retain(|particle| particle.distance <= tolerance);
+        }
+        (self.closeness, self.stages, self.accepted) = (Closeness::Within(tolerance), self.stages + 1, survivors);
+        true
     }
 
     fn count(&mut self, proposals: usize) {
@@ -180,13 +213,26 @@ impl Generation {
         (self.proposed, self.accepted, self.wanted) = (0, 0, (moves * moving as f64) as usize);
     }
 
+    fn follows_drift(&self, plan: &Plan) -> bool {
+        self.is_drifting && self.work < BUDGET * self.populations.len() * plan.particles
+    }
+
+    fn measure_drift(&mut self, plan: &Plan) {
+        // A stage that was cut short leaves too few different particles to show that a drift has ended.
+        let is_unproven = self.is_drifting && self.accepted < self.wanted;
+        let false_alarms = FALSE_ALARMS[usize::from(self.is_prolonged)];
+        self.is_drifting = plan.must_settle && (is_unproven || is_drifting(self.particles(), false_alarms));
+        self.is_prolonged = self.is_drifting && self.acceptance < plan.acceptance;
+    }
+
     fn is_exhausted(&self, plan: &Plan) -> bool {
-        self.acceptance < plan.acceptance || self.stages >= MOST_STAGES
+        self.acceptance < plan.acceptance && !self.follows_drift(plan) || self.stages >= MOST_STAGES
     }
 
     /// Lowers the tolerance, and replaces the particles beyond it by copies of the rest. Only the copies need to move
     /// (Del Moral, Doucet and Jasra 2012; Drovandi and Pettitt 2011).
     fn narrow(&mut self, plan: &Plan, rng: &mut Rng) {
+        self.measure_drift(plan);
         let Some(tolerance) = self.next_tolerance(plan).filter(|_| !self.is_exhausted(plan)) else {
             self.is_done = true;
             return;
@@ -200,11 +246,12 @@ impl Generation {
         }
         let is_deep = plan.goal.is_none() && tolerance <= DEEPEST * plan.metric.typical_distance();
         self.is_last = is_deep || plan.goal == Some(mover.closeness);
+        self.is_drifting &= !is_deep;
         self.start_stage(mover.closeness, MOVES_OF_A_COPY);
     }
 
     fn next_tolerance(&self, plan: &Plan) -> Option<f64> {
-        let goal = plan.goal.map_or(0.0, Closeness::width);
+        let goal = plan.goal.filter(|_| !plan.must_settle).map_or(0.0, Closeness::width);
         // Many distances may be tied with the tolerance in force, which has to fall all the same.
         let nearer = self.distances().filter(|&distance| distance < self.closeness.width()).max_by(f64::total_cmp);
         let tolerance = quantile(self.distances(), plan.keep).min(nearer?).max(goal);
@@ -215,7 +262,8 @@ impl Generation {
     }
 
     /// Sets a temperature a little below the population's own, or the last one, at which it then settles.
-    fn cool(&mut self, plan: &Plan) {
+    fn cool(&mut self, plan: &Plan, rng: &mut Rng) {
+        self.measure_drift(plan);
         let energy = mean(self.distances().map(|distance| plan.metric.rank(distance)));
         let closer = |low: f64, _| (energy * energy / (low.sqrt() + COOLING_SPEED)).powf(2.0 / 3.0);
         let temperature = (0..10).fold(energy, closer).clamp(DEEPEST, self.closeness.width());
@@ -226,10 +274,25 @@ impl Generation {
             goal => temperature <= goal.map_or(DEEPEST, Closeness::width),
         };
         self.is_last = has_arrived || self.is_exhausted(plan);
+        self.is_drifting &= !has_arrived;
         match plan.goal.filter(|_| has_arrived || self.is_last && plan.is_proven) {
-            Some(goal) => self.start_stage(goal, MOVES_TO_EQUILIBRIUM),
-            None if self.is_last => self.start_stage(Closeness::Ranked(temperature), MOVES_TO_EQUILIBRIUM),
+            Some(goal) => self.equilibrate(goal, plan, rng),
+            // A population that has fallen short will not be trusted, and settling is the dearest stage.
+            None if self.is_last && (plan.goal.is_some() || self.is_drifting) => self.is_done = true,
+            None if self.is_last => self.equilibrate(Closeness::Ranked(temperature), plan, rng),
             None => self.start_stage(Closeness::Ranked(temperature), MOVES_WHILE_COOLING),
         }
+    }
+
+    /// Starts the last stage of annealing. Stranded particles might never find the others, so copies replace them.
+    fn equilibrate(&mut self, closeness: Closeness, plan: &Plan, rng: &mut Rng) {
+        let mover = plan.mover(closeness, self.gate);
+        for Population { particles, .. } in &mut self.populations {
+            let log_weights = particles.iter().map(|particle| mover.log_weight(particle.distance));
+            let least = quantile(log_weights.clone(), 0.5) - STRANDED;
+            let survival: Vec<f64> = log_weights.map(|weight| f64::from(weight >= least).ln()).collect();
+            *particles = resample(&survival, particles.len(), rng).map(|parent| particles[parent].clone()).collect();
+        }
+        self.start_stage(closeness, MOVES_TO_EQUILIBRIUM);
     }
 }

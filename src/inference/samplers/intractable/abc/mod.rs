@@ -3,6 +3,7 @@
 //! Each chain is its own population. When more draws are needed, a fresh generation goes to the same tolerance.
 
 mod chain;
+mod drift;
 mod generation;
 mod particle;
 mod prior;
@@ -49,6 +50,8 @@ struct Plan {
     /// The descent ends here, or else when moves are accepted less often than `acceptance`.
     goal: Option<Closeness>,
     acceptance: f64,
+    /// The user has not said where to end, so the descent also goes on while the posterior drifts.
+    must_settle: bool,
     /// An earlier generation has reached the goal.
     is_proven: bool,
 }
@@ -86,6 +89,7 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
     if !misfit.is_empty() {
         return Err(format!("abc: {misfit}"));
     }
+    let must_settle = tolerance.or(inflated).or(acceptance).is_none();
     let acceptance = acceptance.unwrap_or(match method {
         Method::Mcmc if inflated.is_none() => 0.1,
         _ if tolerance.or(inflated).is_some() => HOPELESS,
@@ -101,18 +105,22 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         let has_surrogate = Role::settle(role, target.facts())? == Role::Screen && method != Method::Rejection;
         let (prior, mut probe, mut rng) = (Prior::new(target, options)?, target.probe(), options.rng("abc", 0));
         let (metric, keep) = (prior.metric(are_scaled, has_surrogate, &mut probe, &mut rng)?, keep.unwrap_or(0.5));
-        let mut plan = Plan { method, prior, metric, particles, keep, goal, acceptance, is_proven: false };
+        let mut plan = Plan { method, prior, metric, particles, keep, goal, acceptance, must_settle, is_proven: false };
         if method == Method::Rejection && goal.is_none() {
             plan.goal = Some(Closeness::Within(plan.rejection_tolerance(&mut probe, &mut rng)?));
         }
         let mut generation = Generation::begin(&plan, options.chains, &mut probe, &mut rng)?;
         if method != Method::Mcmc {
-            return Ok(Abc { plan, generation, rng, used: 0, generations: 1, draw_cost: 0.0, missed: None }.into());
+            return Ok(Abc { plan, generation, rng, used: 0, generations: 1, draw_cost: 0.0, problem: None }.into());
         }
         generation.finish(&plan, &mut probe, &mut rng)?;
         let (reached, stages) = (generation.closeness.width(), generation.stages);
         if inflated.is_some_and(|inflated| reached > inflated) {
             return Err(Fault::Model(format!("abc: too few simulations come nearer than {reached}; raise `inflated`")));
+        }
+        if generation.is_drifting {
+            let Problem { finding, cause, advice, .. } = unsettled();
+            return Err(Fault::Model(format!("abc: {finding}. {cause} {advice}")));
         }
         story.push(format!("Found the inflated tolerance and the chains' starts in {stages} stages of SMC."));
         Ok(Chains::new(AbcChain::all(generation, &plan, tolerance), options).with_thin(thin).into())
@@ -128,8 +136,29 @@ pub struct Abc {
     used: usize,
     generations: usize,
     draw_cost: f64,
-    /// The user's tolerance, if it was out of reach.
-    missed: Option<f64>,
+    /// Why the first generation ended too soon, if it did.
+    problem: Option<Problem>,
+}
+
+fn out_of_reach(tolerance: f64) -> Problem {
+    Problem {
+        finding: format!("the tolerance of {tolerance} was not reached"),
+        parameters: Vec::new(),
+        cause: "Too few simulations come that near the data.".into(),
+        advice: "Raise `tolerance` or leave it out, use fewer summaries, or lower `acceptance` to search longer."
+            .into(),
+    }
+}
+
+fn unsettled() -> Problem {
+    Problem {
+        finding: "the posterior was still changing at the lowest tolerance within reach".into(),
+        parameters: Vec::new(),
+        cause: "Too few simulations come near the data.".into(),
+        advice: "Check that the priors and the simulator can produce such data. Then use fewer summaries, method=smc \
+                 with more `particles`, or bsl, or set `tolerance` to accept an approximation."
+            .into(),
+    }
 }
 
 impl Abc {
@@ -156,8 +185,10 @@ impl Sampler for Abc {
             let mut probe = target.probe();
             generation.advance(plan, &mut probe, rng)?;
             if generation.is_done {
-                let Generation { closeness, acceptance, stages, work, .. } = *generation;
-                self.missed = plan.goal.replace(closeness).filter(|&goal| goal != closeness).map(Closeness::width);
+                let Generation { closeness, acceptance, stages, work, is_drifting, .. } = *generation;
+                let missed = plan.goal.replace(closeness).filter(|&goal| goal != closeness && !plan.must_settle);
+                self.problem = missed.map(|goal| out_of_reach(goal.width())).or(is_drifting.then(unsettled));
+                plan.must_settle = false;
                 (plan.acceptance, plan.is_proven) = (plan.acceptance.min(acceptance) / 10.0, true);
                 self.draw_cost =
                     work as f64 * plan.prior.cost(&plan.metric, &probe) / generation.particles().count() as f64;
@@ -192,14 +223,7 @@ impl Sampler for Abc {
     }
 
     fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
-        let Some(missed) = self.missed else { return Review::Pass };
-        Review::Fail(Problem {
-            finding: format!("the tolerance of {missed} was not reached"),
-            parameters: Vec::new(),
-            cause: "Too few simulations come that near the data.".into(),
-            advice: "Raise `tolerance` or leave it out, use fewer summaries, or lower `acceptance` to search longer."
-                .into(),
-        })
+        self.problem.clone().map_or(Review::Pass, Review::Fail)
     }
 
     fn describe(&self) -> Description {
