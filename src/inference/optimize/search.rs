@@ -3,9 +3,9 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
+use super::guess::random_start;
 use super::laplace::{self, Mode};
 use super::lbfgs::{Climber, Position};
-use super::random_start;
 use crate::inference::gaussian::fill_normal;
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};

@@ -9,9 +9,10 @@ use crate::inference::options::Options;
 use crate::inference::samplers::fixed::Fixed;
 use crate::inference::samplers::independence::Independence;
 use crate::inference::samplers::intractable::{self, surrogate};
+use crate::inference::samplers::ladder::{self, Climb};
 use crate::inference::samplers::nuts::{Nuts, NutsSettings};
 use crate::inference::samplers::sampler::Story;
-use crate::inference::samplers::{self, Backend, ladder};
+use crate::inference::samplers::{self, Backend};
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
 use crate::shared::facts::{Facts, SamplerRequest};
@@ -141,38 +142,41 @@ fn explore(target: &Target, options: &Options, story: &mut Story) -> Result<Choi
     }
     // Chains that start in different modes agree only if they move between them. Nothing else would show if NUTS did.
     let nuts_can_tell = modes <= 1 || (options.chains > 1 && options.initial.is_empty());
-    let later = [("nuts", nuts_can_tell), ("tempering", modes > 1)];
-    let mut fallbacks: Vec<String> =
-        later.iter().filter(|(_, suits)| *suits).map(|(name, _)| name.to_string()).collect();
-    let obstacle = if !Start::seeks_modes(target) {
-        format!("{} dimensions are too many for an independence proposal", target.dimension())
-    } else if start.is_irregular {
-        "the density has no smooth highest peak to fit a proposal to".to_owned()
-    } else if start.may_hide_modes {
-        "there may be more modes than were found".to_owned()
-    } else {
-        match ladder::climb(target, options, &start, story)? {
-            Some(climb) if climb.is_usable() => {
-                let fit = 100.0 * climb.quality.ess_fraction;
-                let reason = format!("a Gaussian copula fits the posterior (a pilot's draws were {fit:.0}% effective)");
-                let sampler = Independence::new(climb.proposal, &climb.pilot, target, options);
-                return Ok(Choice { fallbacks, modes, ..Choice::new("cimh", reason, sampler) });
-            }
-            _ => "no independence proposal fitted the posterior well enough".to_owned(),
+    let choice = match fit_proposal(&start, target, options, story)? {
+        Ok(climb) => {
+            let fit = 100.0 * climb.quality.ess_fraction;
+            let reason = format!("a Gaussian copula fits the posterior (a pilot's draws were {fit:.0}% effective)");
+            Choice::new("cimh", reason, Independence::new(climb.proposal, &climb.pilot, target, options))
+        }
+        Err(obstacle) if nuts_can_tell => {
+            Choice::new("nuts", obstacle, Nuts::new(NutsSettings::default(), &start, target, options)?)
+        }
+        Err(_) => {
+            let reason = "the chains do not start in different modes, so each has to visit all";
+            Choice::build(Plan::named("tempering", reason), target, options, story)?
         }
     };
-    let next = fallbacks.remove(0);
-    if !nuts_can_tell {
-        return Ok(Choice {
-            modes,
-            ..Choice::build(
-                Plan::named(&next, "the chains do not start in different modes, so each has to visit all"),
-                target,
-                options,
-                story,
-            )?
-        });
-    }
-    let sampler = Nuts::new(NutsSettings::default(), &start, target, options)?;
-    Ok(Choice { fallbacks, modes, ..Choice::new("nuts", obstacle, sampler) })
+    let suitable = [("nuts", nuts_can_tell), ("tempering", modes > 1)].into_iter();
+    let fallbacks =
+        suitable.filter(|&(name, suits)| suits && name != choice.name).map(|(name, _)| name.into()).collect();
+    Ok(Choice { fallbacks, modes, ..choice })
+}
+
+/// An independence proposal that should pass the gate, or else why there is none, as a clause.
+fn fit_proposal(
+    start: &Start,
+    target: &Target,
+    options: &Options,
+    story: &mut Story,
+) -> Result<Result<Climb, String>, Fault> {
+    Ok(if !Start::seeks_modes(target) {
+        Err(format!("{} dimensions are too many for an independence proposal", target.dimension()))
+    } else if start.is_irregular {
+        Err("the density has no smooth highest peak to fit a proposal to".into())
+    } else if start.may_hide_modes {
+        Err("there may be more modes than were found".into())
+    } else {
+        let climb = ladder::climb(target, options, start, story)?;
+        climb.filter(Climb::is_usable).ok_or_else(|| "no independence proposal fitted the posterior well enough".into())
+    })
 }

@@ -128,7 +128,6 @@ impl Nuts {
             scales: start.deviations(),
             acceptance: settings.acceptance,
             gradients: 15.0,
-
             shortcut: None,
             thin: settings.thin.unwrap_or(1),
             warmup: (options.warmup != Some(0)).then(|| Warmup::new(options.chains, options.warmup)),
