@@ -22,8 +22,8 @@ pub struct Facts {
     pub blocks: Vec<ParameterBlock>,
     /// Some term has a variate that is data, so that `Part::Likelihood` is not empty.
     pub has_likelihood: bool,
-    /// A hierarchy is so weakly informed that it has been non-centred, which may leave part of its funnel.
-    pub has_funnel: bool,
+    /// The coordinates that scale a hierarchy that has been non-centred, which may leave part of its funnel.
+    pub funnel_scales: Vec<usize>,
     /// Some terms cannot be evaluated. The costs are then those of the others.
     pub intractable: Option<Intractable>,
     /// The density calls a function that has a `@surrogate`.

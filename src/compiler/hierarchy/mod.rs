@@ -4,9 +4,11 @@
 //! order in which each needs only earlier ones (`order`) and rolled up into loops again (`map`). The search may guess:
 //! the order alone makes the map a bijection, so a poor guess can only cost time.
 
+mod bounds;
 mod map;
 mod order;
 mod pool;
+mod residual;
 mod terms;
 mod trace;
 
@@ -43,7 +45,7 @@ impl Structure {
         let mut groups = FxHashMap::default();
         let member = |link: &Link| {
             let next = groups.len();
-            Member { coordinate: link.coordinate, group: *groups.entry(link.precision).or_insert(next) }
+            Member { coordinate: link.coordinate, group: *groups.entry(link.scale).or_insert(next) }
         };
         self.runs.iter().flatten().map(member).collect()
     }

@@ -25,7 +25,7 @@ pub fn runs(pool: &Pool, links: &[Link], dimension: usize) -> Vec<Vec<Link>> {
     let mut waiting: Vec<Option<Waiting>> = (0..dimension).map(|_| None).collect();
     let (mut kinds, mut needed, mut seen) = (FxHashMap::default(), Vec::new(), FxHashSet::default());
     let mut sizes: FxHashMap<Value, usize> = FxHashMap::default();
-    links.iter().for_each(|link| *sizes.entry(link.precision).or_default() += 1);
+    links.iter().for_each(|link| *sizes.entry(link.scale).or_default() += 1);
     for &link in links {
         seen.clear();
         let Some(parents) = coordinates(pool, &[link.location, link.precision], &mut seen) else { continue };
@@ -33,7 +33,7 @@ pub fn runs(pool: &Pool, links: &[Link], dimension: usize) -> Vec<Vec<Link>> {
             continue;
         }
         // A loop of its own lets a large group compute its scale once.
-        let scale = (sizes[&link.precision] >= 8.max(links.len() / 8)).then_some(link.precision);
+        let scale = (sizes[&link.scale] >= 8.max(links.len() / 8)).then_some(link.scale);
         let next = kinds.len();
         let forms = [link.location, link.precision, link.kernel].map(|value| pool.form(value));
         let kind = *kinds.entry((forms, scale)).or_insert(next);
@@ -81,8 +81,8 @@ pub fn runs(pool: &Pool, links: &[Link], dimension: usize) -> Vec<Vec<Link>> {
 pub fn bystanders(pool: &Pool, runs: &[Vec<Link>], dimension: usize) -> Vec<usize> {
     let (mut is_involved, mut scales) = (vec![false; dimension], FxHashSet::default());
     for link in runs.iter().flatten() {
-        let is_new = scales.insert(link.precision);
-        let parents = is_new.then(|| coordinates(pool, &[link.precision], &mut FxHashSet::default())).flatten();
+        let is_new = scales.insert(link.scale);
+        let parents = is_new.then(|| coordinates(pool, &[link.scale], &mut FxHashSet::default())).flatten();
         parents.into_iter().flatten().chain([link.coordinate]).for_each(|coordinate| is_involved[coordinate] = true);
     }
     (0..dimension).filter(|&coordinate| !is_involved[coordinate]).collect()

@@ -21,11 +21,13 @@ struct Node {
     ty: Type,
     /// A hash of all but which constants and coordinates it has.
     form: u64,
+    /// It is a sum of coordinates times constants.
+    is_combination: bool,
 }
 
 impl Pool {
     pub fn new() -> Self {
-        Self { nodes: vec![Node { op: Op::Opaque, ty: Type::Real, form: 0 }], numbers: FxHashMap::default() }
+        Self { nodes: vec![Node { op: Op::Opaque, ty: Type::Real, form: 0, is_combination: false }], numbers: FxHashMap::default() }
     }
 
     pub fn op(&self, value: Value) -> Op {
@@ -55,6 +57,10 @@ impl Pool {
         self.as_number(value).is_none()
     }
 
+    pub fn is_combination(&self, value: Value) -> bool {
+        self.nodes[value.index()].is_combination
+    }
+
     pub fn number(&mut self, number: Number) -> Value {
         self.intern(Op::Constant(number.ty(), number.bits()), number.ty())
     }
@@ -70,6 +76,10 @@ impl Pool {
 
     pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
         self.apply(Op::Binary(op, a, b))
+    }
+
+    pub fn special(&mut self, function: Special, argument: Value) -> Value {
+        self.apply(Op::Special(function, [argument; 4]))
     }
 
     /// Any operation but a constant or a load.
@@ -111,7 +121,18 @@ impl Pool {
                     FxBuildHasher.hash_one((form, nodes[operand.index()].form))
                 }),
             };
-            nodes.push(Node { op, ty, form });
+            let is_combination = |value: Value| nodes[value.index()].is_combination;
+            let is_constant = |value: Value| matches!(nodes[value.index()].op, Op::Constant(..));
+            let is_combination = match op {
+                Op::Load(..) | Op::Constant(Type::Real, 0) => true,
+                Op::Unary(Unary::Negate, a) => is_combination(a),
+                Op::Binary(Binary::Add | Binary::Subtract, a, b) => is_combination(a) && is_combination(b),
+                Op::Binary(Binary::Multiply, a, b) => {
+                    (is_combination(a) && is_constant(b)) || (is_constant(a) && is_combination(b))
+                }
+                _ => false,
+            };
+            nodes.push(Node { op, ty, form, is_combination });
             Value(nodes.len() as u32 - 1)
         })
     }

@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::allowance;
 use super::pool::Pool;
+use super::residual::{Residual, as_combination, as_residual};
+use super::{allowance, bounds};
 use crate::compiler::ir::*;
 
-/// The most operations between a residual and its coordinate.
-const RESIDUAL_DEPTH: usize = 14;
 /// The most operations of one nonlinear function that are searched for a residual.
 const FUNCTION_SIZE: usize = 40;
 
@@ -21,18 +20,10 @@ pub struct Link {
     pub variate: Value,
     pub location: Value,
     pub precision: Value,
+    /// The precision as the model writes it, inside any bounds.
+    pub scale: Value,
     /// The terms of the distribution's log density that hold the coordinate.
     pub kernel: Value,
-}
-
-/// `slope * (variate - location)`.
-#[derive(Clone, Copy)]
-struct Residual {
-    variate: Value,
-    location: Value,
-    slope: Value,
-    /// The coordinate that was subtracted from the variate, if that is all the location is.
-    subtracted: Option<Value>,
 }
 
 struct Find {
@@ -43,32 +34,57 @@ struct Find {
 
 /// At most one for each coordinate.
 pub fn links(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Link> {
-    let finds = search(pool, terms, dimension);
+    let (finds, combinations): (Vec<_>, Vec<_>) =
+        search(pool, terms, dimension).into_iter().partition(|find| !find.residual.is_combination);
     let pairs: FxHashSet<_> = finds.iter().map(|find| (find.residual.variate, find.residual.subtracted)).collect();
     let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
     for (variate, subtracted) in pairs {
         subtracted.into_iter().chain([variate]).for_each(|coordinate| *uses.entry(coordinate).or_default() += 1);
     }
     let (mut links, mut positions) = (Vec::<Link>::new(), vec![None; dimension]);
-    let oriented = |Find { residual, precision, kernel }| {
+    for Find { residual, precision, kernel } in finds {
         // In `mu - x[j]`, the variate is the one that has no other term.
         let (variate, location) = match residual.subtracted {
             Some(other) if uses[&residual.variate] > 2 && uses[&other] == 1 => (other, residual.variate),
             _ => (residual.variate, residual.location),
         };
-        Some(Link { coordinate: pool.as_coordinate(variate)?, variate, location, precision, kernel })
-    };
-    for link in finds.into_iter().filter_map(oriented).collect::<Vec<_>>() {
+        let Some(link) = Link::new(pool, variate, location, precision, kernel) else { continue };
         let position = *positions[link.coordinate].get_or_insert(links.len());
         match links.get_mut(position) {
             None => links.push(link),
             Some(first) if (first.location, first.precision) == (link.location, link.precision) => {
-                first.kernel = pool.binary(Binary::Add, first.kernel, link.kernel);
+                first.kernel = pool.binary(Binary::Add, first.kernel, kernel);
             }
             Some(_) => {}
         }
     }
+    // The elements of a `sum_to_zero_vector` are a rotation of its coordinates, which so have the same distribution.
+    let (mut seen, zero, minus_half) = (FxHashSet::default(), pool.real(0.0), pool.real(-0.5));
+    for Find { residual, precision, .. } in combinations {
+        let mut pending = vec![residual.variate];
+        while let Some(value) = pending.pop() {
+            match pool.as_coordinate(value) {
+                None if seen.insert(value) => pending.extend(pool.op(value).operands()),
+                Some(coordinate) if positions[coordinate].is_none() => {
+                    positions[coordinate] = Some(links.len());
+                    let kernel = [precision, value, value].into_iter().fold(minus_half, |a, b| pool.binary(Binary::Multiply, a, b));
+                    links.extend(Link::new(pool, value, zero, precision, kernel));
+                }
+                _ => {}
+            }
+        }
+    }
     links
+}
+
+impl Link {
+    /// From the distribution of a coordinate, or of one under its bounds.
+    fn new(pool: &mut Pool, written: Value, location: Value, scale: Value, kernel: Value) -> Option<Self> {
+        let (variate, bounds) = bounds::recognize(pool, written)?;
+        let [location, precision] = bounds.unconstrain(pool, location, scale);
+        let kernel = bounds.with_jacobian(pool, kernel, variate);
+        Some(Self { coordinate: pool.as_coordinate(variate)?, variate, location, precision, scale, kernel })
+    }
 }
 
 /// Splits the terms into weighted nonlinear functions, and looks into each.
@@ -116,11 +132,11 @@ fn as_square(pool: &Pool, value: Value) -> Option<(Value, Option<Value>)> {
 fn inspect(pool: &mut Pool, function: Value, weight: Value) -> Option<Find> {
     // The weight of a square or an absolute value is part of its scale.
     let (residual, factor) = if let Some((base, factor)) = as_square(pool, function) {
-        let residual = as_residual(pool, base, RESIDUAL_DEPTH)?;
+        let residual = as_residual(pool, base).or_else(|| as_combination(pool, base))?;
         let minus_two = pool.real(-2.0);
         (residual, factor.into_iter().chain([minus_two]).fold(weight, |a, b| pool.binary(Binary::Multiply, a, b)))
     } else if let Op::Unary(Unary::Abs, inner) = pool.op(function) {
-        (as_residual(pool, inner, RESIDUAL_DEPTH)?, pool.binary(Binary::Multiply, weight, weight))
+        (as_residual(pool, inner)?, pool.binary(Binary::Multiply, weight, weight))
     } else {
         nested_residual(pool, function, weight)?
     };
@@ -135,16 +151,20 @@ fn inspect(pool: &mut Pool, function: Value, weight: Value) -> Option<Find> {
 
 /// The outermost `(x - m) / s` in a function, or else `square(x - m) / v`, with what multiplies its square.
 fn nested_residual(pool: &mut Pool, function: Value, weight: Value) -> Option<(Residual, Value)> {
-    let (one, mut pending) = (pool.real(1.0), VecDeque::from([function]));
+    let (zero, one, mut pending) = (pool.real(0.0), pool.real(1.0), VecDeque::from([function]));
+    // A bounded factor with no location is more likely a correlation in a determinant.
+    let as_residual = |pool: &mut Pool, value: Value| {
+        as_residual(pool, value).filter(|found| found.location != zero || pool.as_coordinate(found.variate).is_some())
+    };
     for _ in 0..FUNCTION_SIZE {
         let value = pending.pop_front()?;
         if let Op::Binary(Binary::Divide, top, bottom) = pool.op(value) {
-            if let Some(residual) = as_residual(pool, value, RESIDUAL_DEPTH).filter(|found| pool.varies(found.slope)) {
+            if let Some(residual) = as_residual(pool, value).filter(|found| pool.varies(found.slope)) {
                 return Some((residual, one));
             }
             // Under a weight that varies too, as in Student's t, the divisor is a shape and no scale.
             if let Some((base, None)) = as_square(pool, top).filter(|_| pool.varies(bottom) && !pool.varies(weight))
-                && let Some(residual) = as_residual(pool, base, RESIDUAL_DEPTH)
+                && let Some(residual) = as_residual(pool, base)
             {
                 return Some((residual, pool.binary(Binary::Divide, one, bottom)));
             }
@@ -156,33 +176,4 @@ fn nested_residual(pool: &mut Pool, function: Value, weight: Value) -> Option<(R
         }
     }
     None
-}
-
-fn as_residual(pool: &mut Pool, value: Value, depth: usize) -> Option<Residual> {
-    let depth = depth.checked_sub(1)?;
-    let scaled = |pool: &mut Pool, inner: Value, op: Binary, factor: Value| {
-        let residual = as_residual(pool, inner, depth)?;
-        Some(Residual { slope: pool.binary(op, residual.slope, factor), ..residual })
-    };
-    match pool.op(value) {
-        Op::Load(..) => {
-            Some(Residual { variate: value, location: pool.real(0.0), slope: pool.real(1.0), subtracted: None })
-        }
-        Op::Binary(op @ (Binary::Add | Binary::Subtract), a, b) if op == Binary::Subtract || !pool.varies(b) => {
-            let residual = as_residual(pool, a, depth)?;
-            let shift = pool.binary(Binary::Divide, b, residual.slope);
-            let undo = if op == Binary::Add { Binary::Subtract } else { Binary::Add };
-            let subtracted = (a == residual.variate && pool.as_coordinate(b).is_some()).then_some(b);
-            Some(Residual { location: pool.binary(undo, residual.location, shift), subtracted, ..residual })
-        }
-        Op::Binary(Binary::Divide, a, b) => scaled(pool, a, Binary::Divide, b),
-        Op::Binary(Binary::Multiply, a, b) if a != b => {
-            scaled(pool, a, Binary::Multiply, b).or_else(|| scaled(pool, b, Binary::Multiply, a))
-        }
-        Op::Unary(Unary::Negate, a) => {
-            let minus_one = pool.real(-1.0);
-            scaled(pool, a, Binary::Multiply, minus_one)
-        }
-        _ => None,
-    }
 }

@@ -110,10 +110,14 @@ impl View<'_> {
         work: impl FnOnce(&Target) -> T,
     ) -> T {
         let [value_cost, gradient_cost] = hierarchy.costs();
+        let mut is_scale = vec![true; written.dimension()];
+        let members = hierarchy.members().iter().map(|member| &member.coordinate);
+        members.chain(hierarchy.bystanders()).for_each(|&coordinate| is_scale[coordinate] = false);
+        let funnel_scales = (0..is_scale.len()).filter(|&coordinate| is_scale[coordinate]).collect();
         let view = View {
             hierarchy,
             evidence,
-            facts: Facts { value_cost, gradient_cost, has_funnel: true, ..written.facts().clone() },
+            facts: Facts { value_cost, gradient_cost, funnel_scales, ..written.facts().clone() },
         };
         let target = Target::new(&view);
         let result = work(&target);

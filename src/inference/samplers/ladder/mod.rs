@@ -20,6 +20,8 @@ const LEAST_EFFECTIVE_POINTS: f64 = 10.0;
 const MOST_REFITS: usize = 8;
 /// Refits may take this share of what NUTS would be expected to cost.
 const REFIT_SHARE: f64 = 0.2;
+/// A log scale that varies by less than this has no neck, as when other data fix the scale of missing values.
+const SETTLED_SCALE: f64 = 0.15;
 
 /// The best proposal found, with a pilot drawn from it.
 pub struct Climb {
@@ -64,7 +66,8 @@ pub fn climb(target: &Target, options: &Options, start: &Start, story: &mut Stor
         return Ok(Some(best));
     }
     // Fitted margins can match all of a funnel but its neck, which no proposal would then reach for the gate to see.
-    if target.facts().has_funnel {
+    let deviations = start.deviations();
+    if target.facts().funnel_scales.iter().any(|&scale| deviations[scale] > SETTLED_SCALE) {
         return Ok(None);
     }
     let mut evidence = Evidence::default();
