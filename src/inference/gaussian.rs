@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::shared::density::Rng;
 
-/// The log of the square root of two pi.
-pub const LOG_ROOT_TAU: f64 = 0.918_938_533_204_672_7;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gaussian {
     pub mean: Vec<f64>,

@@ -3,6 +3,7 @@
 use vinemc::inference::diagnostics::summarize;
 use vinemc::inference::options::Options;
 use vinemc::inference::run::{Report, Run};
+use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
 use vinemc::shared::density::{Density, Evaluator, Fault, Part};
 use vinemc::shared::facts::Facts;
@@ -126,6 +127,10 @@ pub struct Outcome {
     /// Each chain's points, end to end.
     pub chains: Vec<Vec<f64>>,
     pub report: Report,
+}
+
+pub fn asking(sampler: &str, seed: u64) -> Options {
+    Options { sampler: Some(parse_request(sampler).unwrap()), ..Options::new(seed) }
 }
 
 pub fn sample(density: &impl Density, options: Options) -> Outcome {

@@ -48,6 +48,16 @@ const SPELLINGS: &[(&str, &str, usize)] = &[
         12,
     ),
     ("array[2] vector[5] x;", "x ~ multi_normal(rep_vector(mu, 5), tau * add_diag(rep_matrix(1, 5, 5), 1));", 10),
+    ("sum_to_zero_vector[12] x;", "x ~ normal(0, tau); target += log(tau);", 11),
+    (X, "x[:3] ~ std_normal(); for (j in 4:12) x[j] ~ normal(-sum(x[j - 3:j - 1]), tau);", 9),
+];
+
+/// Members whose funnel the map removes only as their scale shrinks.
+const BOUNDED: &[(&str, &str, usize)] = &[
+    ("vector<lower=-9>[12] x;", "x ~ normal(mu, tau);", 12),
+    ("vector<upper=9>[12] x;", "x ~ student_t(4, mu, tau);", 12),
+    ("vector<lower=-9, upper=20>[12] x;", "x ~ normal(mu, tau);", 12),
+    ("vector<lower=0, upper=1>[12] x;", "x ~ normal(inv_logit(mu), tau);", 12),
 ];
 
 /// Models in which only some of the apparent members, or none, may be moved.
@@ -60,6 +70,9 @@ const REFUSALS: &[(&str, &str, usize)] = &[
     (X, "if (mu > 0) x ~ normal(0, tau); else x ~ std_normal();", 0),
     (X, "x ~ normal(0, tau); x ~ normal(mu, 2 * tau);", 12),
     (X, "x[2:] ~ normal(x[:11], tau); x[1] ~ normal(x[12], tau);", 11),
+    ("vector<lower=0>[12] x;", "x ~ normal(0, tau);", 0),
+    ("vector[2] x; real<lower=-1, upper=1> r;", "x ~ multi_normal([0, 0]', [[tau^2, r * tau], [r * tau, 1]]);", 2),
+    (X, "x[2:] ~ normal(x[:11], tau); w ~ normal(x, exp(mu));", 12),
     ("real a; real b;", "a ~ normal(0, exp(b)); b ~ normal(0, exp(a));", 1),
 ];
 
@@ -88,7 +101,7 @@ fn differences(point: &[f64], mut function: impl FnMut(&[f64]) -> Vec<f64>) -> V
 #[test]
 fn the_map_has_the_members_and_the_jacobian_that_it_should() {
     let mut rng = Rng::seed_from_u64(1);
-    for &(declarations, statements, count) in SPELLINGS.iter().chain(REFUSALS) {
+    for &(declarations, statements, count) in SPELLINGS.iter().chain(BOUNDED).chain(REFUSALS) {
         let model = model(&program(declarations, statements), "{}");
         let hierarchy = model.hierarchy();
         assert_eq!(hierarchy.as_ref().map_or(0, |found| found.members().len()), count, "{statements}");
@@ -148,6 +161,28 @@ fn walks_horseshoes_and_nested_hierarchies_reach_their_necks() {
         outcome.expect(|x| x[1] * x[1], 1.0);
         outcome.expect(|x| f64::from(x[1] < -2.0), 0.022_750_13);
     }
+}
+
+#[test]
+fn bounded_hierarchies_reach_their_necks() {
+    for bounds in ["lower=-1000", "upper=1000", "lower=-1000, upper=2000"] {
+        let text = program(&format!("vector<{bounds}>[12] x;"), "x ~ normal(mu, tau);");
+        let outcome = sample(&model(&text, "{}"), Options::new(1));
+        assert!(was_noncentred(&outcome), "{:?}", outcome.report.story);
+        outcome.expect(|x| f64::from(x[1] < -2.0), 0.022_750_13);
+    }
+}
+
+#[test]
+fn effects_with_one_noisy_measurement_each_reach_both_necks() {
+    let text = "parameters { vector<lower=0>[2] scale; vector[40] x; }
+        model { scale ~ std_normal(); x ~ normal(0, scale[1]); for (j in 1:40) sin(j) ~ normal(x[j], scale[2]); }";
+    let outcome = sample(&model(text, "{}"), Options::new(1));
+    // Prior and data both see only the length of the two scales, so their angle is uniform.
+    let share = (-3f64).exp().atan() / std::f64::consts::FRAC_PI_2;
+    outcome.expect(|x| f64::from(x[0] < x[1] - 3.0), share);
+    outcome.expect(|x| f64::from(x[1] < x[0] - 3.0), share);
+    assert!(outcome.report.evaluations.gradients < 300_000, "{:#?}", outcome.report.story);
 }
 
 /// Rubin's (1981) eight schools, with the standard errors multiplied by `noise`.

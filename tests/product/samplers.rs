@@ -15,7 +15,7 @@ use vinemc::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use vinemc::shared::facts::{Facts, ParameterBlock};
 use vinemc::shared::math::special::normal_cdf;
 
-use crate::densities::{Outcome, Written, autoregression, banana, finish, log_gammas, mixture, reload, sample};
+use crate::densities::{Outcome, Written, asking, autoregression, banana, finish, log_gammas, mixture, reload, sample};
 
 const SETTINGS: &[&str] = &[
     "rwmh",
@@ -134,10 +134,6 @@ impl Case {
             .map(|error| error.min(f64::MAX))
             .fold(0.0, f64::max)
     }
-}
-
-fn asking(sampler: &str, seed: u64) -> Options {
-    Options { sampler: Some(parse_request(sampler).unwrap()), ..Options::new(seed) }
 }
 
 fn finding(outcome: &Outcome, key: &str) -> f64 {

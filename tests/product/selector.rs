@@ -6,11 +6,9 @@ use vinemc::inference::run::Run;
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
 
-use crate::densities::{Outcome, Written, autoregression, banana, finish, funnel, log_gammas, mixture, reload, sample};
-
-fn asking(sampler: &str, seed: u64) -> Options {
-    Options { sampler: Some(parse_request(sampler).unwrap()), ..Options::new(seed) }
-}
+use crate::densities::{
+    Outcome, Written, asking, autoregression, banana, finish, funnel, log_gammas, mixture, reload, sample,
+};
 
 #[track_caller]
 fn default_run(density: &Written, sampler: &str) -> Outcome {

@@ -86,7 +86,8 @@ impl Bounds {
 /// The gap at the mode of its log, if it is normal around `high - low` and kept positive.
 fn likeliest_gap(pool: &mut Pool, high: Value, low: Value, precision: Value) -> Value {
     let (one, half, difference) = (pool.real(1.0), pool.real(0.5), pool.binary(Binary::Subtract, high, low));
-    let (middle, variance) = (pool.binary(Binary::Multiply, difference, half), pool.binary(Binary::Divide, one, precision));
+    let (middle, variance) =
+        (pool.binary(Binary::Multiply, difference, half), pool.binary(Binary::Divide, one, precision));
     let square = pool.binary(Binary::Multiply, middle, middle);
     let sum = pool.binary(Binary::Add, square, variance);
     let root = pool.apply(Op::Unary(Unary::Sqrt, sum));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Structure;
+use super::links::Link;
 use super::pool::UNKNOWN;
-use super::terms::Link;
 use crate::compiler::ir::*;
 use crate::shared::math::special::Special;
 

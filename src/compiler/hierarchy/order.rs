@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::links::Link;
 use super::pool::{Pool, UNKNOWN};
-use super::terms::Link;
 use crate::compiler::ir::Value;
 
 /// The most operations in one link's expressions, and in those of the first links of all runs.

@@ -27,7 +27,10 @@ struct Node {
 
 impl Pool {
     pub fn new() -> Self {
-        Self { nodes: vec![Node { op: Op::Opaque, ty: Type::Real, form: 0, is_combination: false }], numbers: FxHashMap::default() }
+        Self {
+            nodes: vec![Node { op: Op::Opaque, ty: Type::Real, form: 0, is_combination: false }],
+            numbers: FxHashMap::default(),
+        }
     }
 
     pub fn op(&self, value: Value) -> Op {

@@ -4,8 +4,10 @@ use super::bounds;
 use super::pool::Pool;
 use crate::compiler::ir::*;
 
-/// The most operations between a residual and its coordinate.
+/// The most operations between a residual and its variate.
 const RESIDUAL_DEPTH: usize = 14;
+/// The same where every operand is searched.
+const ANY_SIDE_DEPTH: usize = 7;
 
 /// `slope * (variate - location)`.
 #[derive(Clone, Copy)]
@@ -28,44 +30,34 @@ impl Residual {
         Self { slope: pool.binary(op, self.slope, factor), ..self }
     }
 
-    /// Not so for a scale, which a search for bounded variates also comes upon.
-    fn may_have_a_neck(&self, pool: &mut Pool) -> bool {
-        bounds::recognize(pool, self.variate).is_some_and(|(_, bounds)| !bounds.start_at(self.location))
+    fn negated(self, pool: &mut Pool) -> Self {
+        let minus_one = pool.real(-1.0);
+        self.scaled(pool, Binary::Multiply, minus_one)
+    }
+
+    /// With `term` added or subtracted.
+    fn shifted(self, pool: &mut Pool, op: Binary, term: Value) -> Self {
+        let shift = pool.binary(Binary::Divide, term, self.slope);
+        let undo = if op == Binary::Add { Binary::Subtract } else { Binary::Add };
+        Self { location: pool.binary(undo, self.location, shift), subtracted: None, ..self }
     }
 }
 
+/// As a density writes it: the variate comes first, and is a bounded one only if no other will do.
 pub fn as_residual(pool: &mut Pool, value: Value) -> Option<Residual> {
-    [false, true].into_iter().find_map(|may_be_bounded| {
-        peel(pool, value, RESIDUAL_DEPTH, may_be_bounded).filter(|residual| residual.may_have_a_neck(pool))
+    let read = |pool: &mut Pool, is_variate: &mut dyn FnMut(&mut Pool, Value) -> bool| {
+        Reader { is_variate, takes_any_side: false }.read(pool, value, RESIDUAL_DEPTH)
+    };
+    read(pool, &mut |pool, value| pool.as_coordinate(value).is_some()).or_else(|| {
+        let residual = read(pool, &mut |pool, value| bounds::recognize(pool, value).is_some())?;
+        let (_, bounds) = bounds::recognize(pool, residual.variate)?;
+        (!bounds.start_at(residual.location)).then_some(residual)
     })
 }
 
-fn peel(pool: &mut Pool, value: Value, depth: usize, may_be_bounded: bool) -> Option<Residual> {
-    let depth = depth.checked_sub(1)?;
-    if pool.as_coordinate(value).is_some() || (may_be_bounded && bounds::recognize(pool, value).is_some()) {
-        return Some(Residual::of(pool, value));
-    }
-    let scaled = |pool: &mut Pool, inner: Value, op: Binary, factor: Value| {
-        Some(peel(pool, inner, depth, may_be_bounded)?.scaled(pool, op, factor))
-    };
-    match pool.op(value) {
-        Op::Binary(op @ (Binary::Add | Binary::Subtract), a, b) if op == Binary::Subtract || !pool.varies(b) => {
-            let residual = peel(pool, a, depth, may_be_bounded)?;
-            let shift = pool.binary(Binary::Divide, b, residual.slope);
-            let undo = if op == Binary::Add { Binary::Subtract } else { Binary::Add };
-            let subtracted = (a == residual.variate && pool.as_coordinate(b).is_some()).then_some(b);
-            Some(Residual { location: pool.binary(undo, residual.location, shift), subtracted, ..residual })
-        }
-        Op::Binary(Binary::Divide, a, b) => scaled(pool, a, Binary::Divide, b),
-        Op::Binary(Binary::Multiply, a, b) if a != b => scaled(pool, a, Binary::Multiply, b)
-            .filter(|residual| residual.may_have_a_neck(pool))
-            .or_else(|| scaled(pool, b, Binary::Multiply, a)),
-        Op::Unary(Unary::Negate, a) => {
-            let minus_one = pool.real(-1.0);
-            scaled(pool, a, Binary::Multiply, minus_one)
-        }
-        _ => None,
-    }
+/// Solves for the first part of a sum or a product that `is_variate` accepts.
+pub fn solve(pool: &mut Pool, value: Value, mut is_variate: impl FnMut(&mut Pool, Value) -> bool) -> Option<Residual> {
+    Reader { is_variate: &mut is_variate, takes_any_side: true }.read(pool, value, ANY_SIDE_DEPTH)
 }
 
 /// A combination of coordinates, perhaps with a factor or a divisor.
@@ -77,4 +69,43 @@ pub fn as_combination(pool: &mut Pool, value: Value) -> Option<Residual> {
         _ => return None,
     };
     Some(Residual { is_combination: true, ..Residual::of(pool, variate) }.scaled(pool, op, factor))
+}
+
+struct Reader<'a> {
+    is_variate: &'a mut dyn FnMut(&mut Pool, Value) -> bool,
+    takes_any_side: bool,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, pool: &mut Pool, value: Value, depth: usize) -> Option<Residual> {
+        let depth = depth.checked_sub(1)?;
+        if (self.is_variate)(pool, value) {
+            return Some(Residual::of(pool, value));
+        }
+        match pool.op(value) {
+            Op::Binary(Binary::Add, a, b) => [[a, b], [b, a]].into_iter().find_map(|[side, other]| {
+                // A seasonal effect is written as itself plus the sum of those before it.
+                let is_plain = |value: Value| pool.as_coordinate(value).is_some();
+                let stands_out = pool.is_combination(other) && is_plain(side) && !is_plain(other);
+                (self.takes_any_side || stands_out || (side == a && !pool.varies(b))).then_some(())?;
+                Some(self.read(pool, side, depth)?.shifted(pool, Binary::Add, other))
+            }),
+            Op::Binary(Binary::Subtract, a, b) => match self.read(pool, a, depth) {
+                Some(residual) => {
+                    let subtracted = (a == residual.variate && pool.as_coordinate(b).is_some()).then_some(b);
+                    Some(Residual { subtracted, ..residual.shifted(pool, Binary::Subtract, b) })
+                }
+                None if self.takes_any_side => {
+                    Some(self.read(pool, b, depth)?.negated(pool).shifted(pool, Binary::Add, a))
+                }
+                None => None,
+            },
+            Op::Binary(Binary::Divide, a, b) => Some(self.read(pool, a, depth)?.scaled(pool, Binary::Divide, b)),
+            Op::Binary(Binary::Multiply, a, b) if a != b => [[a, b], [b, a]]
+                .into_iter()
+                .find_map(|[side, other]| Some(self.read(pool, side, depth)?.scaled(pool, Binary::Multiply, other))),
+            Op::Unary(Unary::Negate, a) => Some(self.read(pool, a, depth)?.negated(pool)),
+            _ => None,
+        }
+    }
 }

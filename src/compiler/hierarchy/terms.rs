@@ -2,95 +2,67 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::pool::Pool;
-use super::residual::{Residual, as_combination, as_residual};
+use super::residual::{Residual, as_combination, as_residual, solve};
 use super::{allowance, bounds};
 use crate::compiler::ir::*;
 
 /// The most operations of one nonlinear function that are searched for a residual.
 const FUNCTION_SIZE: usize = 40;
+/// With more of them than this for a variate, the data keep their noise from vanishing.
+const MOST_MEASUREMENTS: usize = 3;
 
-/// A coordinate with its distribution.
-#[derive(Clone, Copy)]
-pub struct Link {
-    pub coordinate: usize,
-    /// The same, as an expression.
-    pub variate: Value,
-    pub location: Value,
+/// A term that holds a residual.
+pub struct Find {
+    pub residual: Residual,
     pub precision: Value,
-    /// The precision as the model writes it, inside any bounds.
-    pub scale: Value,
-    /// The terms of the distribution's log density that hold the coordinate.
     pub kernel: Value,
 }
 
-struct Find {
-    residual: Residual,
-    precision: Value,
-    kernel: Value,
+/// The terms of a prior whose variate has a scale that varies.
+pub fn distributions(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
+    split(pool, terms, dimension).into_iter().filter_map(|(function, weight)| inspect(pool, function, weight)).collect()
 }
 
-/// At most one for each coordinate.
-pub fn links(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Link> {
-    let (finds, combinations): (Vec<_>, Vec<_>) =
-        search(pool, terms, dimension).into_iter().partition(|find| !find.residual.is_combination);
-    let pairs: FxHashSet<_> = finds.iter().map(|find| (find.residual.variate, find.residual.subtracted)).collect();
+/// The normal terms of a likelihood whose scale varies, each solved for its rarest variate, if that is in few.
+pub fn measurements(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
+    let functions = split(pool, terms, dimension).into_iter();
+    let squares: Vec<_> =
+        functions.filter_map(|(function, weight)| Some((function, weight, as_square(pool, function)?))).collect();
     let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
-    for (variate, subtracted) in pairs {
-        subtracted.into_iter().chain([variate]).for_each(|coordinate| *uses.entry(coordinate).or_default() += 1);
+    for &(_, _, (base, _)) in &squares {
+        solve(pool, base, |pool, value| {
+            bounds::recognize(pool, value).into_iter().for_each(|_| *uses.entry(value).or_default() += 1);
+            false
+        });
     }
-    let (mut links, mut positions) = (Vec::<Link>::new(), vec![None; dimension]);
-    for Find { residual, precision, kernel } in finds {
-        // In `mu - x[j]`, the variate is the one that has no other term.
-        let (variate, location) = match residual.subtracted {
-            Some(other) if uses[&residual.variate] > 2 && uses[&other] == 1 => (other, residual.variate),
-            _ => (residual.variate, residual.location),
-        };
-        let Some(link) = Link::new(pool, variate, location, precision, kernel) else { continue };
-        let position = *positions[link.coordinate].get_or_insert(links.len());
-        match links.get_mut(position) {
-            None => links.push(link),
-            Some(first) if (first.location, first.precision) == (link.location, link.precision) => {
-                first.kernel = pool.binary(Binary::Add, first.kernel, kernel);
-            }
-            Some(_) => {}
-        }
-    }
-    // The elements of a `sum_to_zero_vector` are a rotation of its coordinates, which so have the same distribution.
-    let (mut seen, zero, minus_half) = (FxHashSet::default(), pool.real(0.0), pool.real(-0.5));
-    for Find { residual, precision, .. } in combinations {
-        let mut pending = vec![residual.variate];
-        while let Some(value) = pending.pop() {
-            match pool.as_coordinate(value) {
-                None if seen.insert(value) => pending.extend(pool.op(value).operands()),
-                Some(coordinate) if positions[coordinate].is_none() => {
-                    positions[coordinate] = Some(links.len());
-                    let kernel = [precision, value, value].into_iter().fold(minus_half, |a, b| pool.binary(Binary::Multiply, a, b));
-                    links.extend(Link::new(pool, value, zero, precision, kernel));
-                }
-                _ => {}
-            }
-        }
-    }
-    links
+    let measurement = |(function, weight, (base, factor))| {
+        let residual = (1..=MOST_MEASUREMENTS).find_map(|count| solve(pool, base, |_, value| uses.get(&value) == Some(&count)))?;
+        let factor = square_factor(pool, weight, factor);
+        Find::new(pool, residual, factor, function, weight)
+    };
+    squares.into_iter().filter_map(measurement).collect()
 }
 
-impl Link {
-    /// From the distribution of a coordinate, or of one under its bounds.
-    fn new(pool: &mut Pool, written: Value, location: Value, scale: Value, kernel: Value) -> Option<Self> {
-        let (variate, bounds) = bounds::recognize(pool, written)?;
-        let [location, precision] = bounds.unconstrain(pool, location, scale);
-        let kernel = bounds.with_jacobian(pool, kernel, variate);
-        Some(Self { coordinate: pool.as_coordinate(variate)?, variate, location, precision, scale, kernel })
+impl Find {
+    /// `factor` multiplies the residual's square.
+    fn new(pool: &mut Pool, residual: Residual, factor: Value, function: Value, weight: Value) -> Option<Self> {
+        let squared_slope = pool.binary(Binary::Multiply, residual.slope, residual.slope);
+        let precision = pool.binary(Binary::Multiply, factor, squared_slope);
+        pool.varies(precision).then(|| Self {
+            residual,
+            precision,
+            kernel: pool.binary(Binary::Multiply, weight, function),
+        })
     }
 }
 
-/// Splits the terms into weighted nonlinear functions, and looks into each.
-fn search(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
+/// Splits the terms into nonlinear functions, each with its weight.
+fn split(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<(Value, Value)> {
     let (one, minus_one) = (pool.real(1.0), pool.real(-1.0));
-    let (mut finds, mut pending) = (Vec::new(), Vec::from_iter(terms.iter().rev().map(|&term| (term, one))));
+    let (mut functions, mut pending) = (Vec::new(), Vec::from_iter(terms.iter().rev().map(|&term| (term, one))));
     for _ in 0..allowance(dimension) {
         let Some((term, weight)) = pending.pop() else { break };
         let mut part = |pool: &mut Pool, part: Value, op: Binary, factor: Value| {
@@ -99,7 +71,7 @@ fn search(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
             }
         };
         match pool.op(term) {
-            _ if as_square(pool, term).is_some() => finds.extend(inspect(pool, term, weight)),
+            _ if as_square(pool, term).is_some() => functions.push((term, weight)),
             Op::Binary(op @ (Binary::Add | Binary::Subtract), a, b) => {
                 part(pool, b, Binary::Multiply, if op == Binary::Add { one } else { minus_one });
                 part(pool, a, Binary::Multiply, one);
@@ -110,10 +82,10 @@ fn search(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<Find> {
             }
             Op::Binary(Binary::Divide, a, b) => part(pool, a, Binary::Divide, b),
             Op::Unary(Unary::Negate, a) => part(pool, a, Binary::Multiply, minus_one),
-            _ => finds.extend(inspect(pool, term, weight)),
+            _ => functions.push((term, weight)),
         }
     }
-    finds
+    functions
 }
 
 /// The base of `base * base` or `(factor * base) * base`, with the factor.
@@ -133,20 +105,18 @@ fn inspect(pool: &mut Pool, function: Value, weight: Value) -> Option<Find> {
     // The weight of a square or an absolute value is part of its scale.
     let (residual, factor) = if let Some((base, factor)) = as_square(pool, function) {
         let residual = as_residual(pool, base).or_else(|| as_combination(pool, base))?;
-        let minus_two = pool.real(-2.0);
-        (residual, factor.into_iter().chain([minus_two]).fold(weight, |a, b| pool.binary(Binary::Multiply, a, b)))
+        (residual, square_factor(pool, weight, factor))
     } else if let Op::Unary(Unary::Abs, inner) = pool.op(function) {
         (as_residual(pool, inner)?, pool.binary(Binary::Multiply, weight, weight))
     } else {
         nested_residual(pool, function, weight)?
     };
-    let squared_slope = pool.binary(Binary::Multiply, residual.slope, residual.slope);
-    let precision = pool.binary(Binary::Multiply, factor, squared_slope);
-    pool.varies(precision).then(|| Find {
-        residual,
-        precision,
-        kernel: pool.binary(Binary::Multiply, weight, function),
-    })
+    Find::new(pool, residual, factor, function, weight)
+}
+
+fn square_factor(pool: &mut Pool, weight: Value, factor: Option<Value>) -> Value {
+    let minus_two = pool.real(-2.0);
+    factor.into_iter().chain([minus_two]).fold(weight, |a, b| pool.binary(Binary::Multiply, a, b))
 }
 
 /// The outermost `(x - m) / s` in a function, or else `square(x - m) / v`, with what multiplies its square.

@@ -1,6 +1,5 @@
 //! Runs a program on a symbolic point, to see each term of its log density as an expression.
 
-use super::allowance;
 use super::pool::{Pool, UNKNOWN};
 use crate::compiler::ir::*;
 use crate::compiler::passes;
@@ -8,35 +7,39 @@ use crate::shared::math::routines::Routine;
 
 /// The largest matrix whose factor or solution is written out.
 const MOST_ROWS: usize = 8;
-/// How many statements may each use up a whole allowance.
-const ALLOWANCES: usize = 4;
+
+pub struct Traced {
+    pub terms: Vec<Value>,
+    /// It did not run out of steps.
+    pub is_whole: bool,
+}
 
 struct Tracer<'a> {
     program: &'a Program,
-    pool: Pool,
+    pool: &'a mut Pool,
     values: Vec<Value>,
     /// An element past the end is unknown.
     buffers: Vec<Vec<Value>>,
     terms: Vec<Value>,
     steps_left: usize,
+    is_whole: bool,
 }
 
-/// The terms that could be traced.
-pub fn terms(mut program: Program, dimension: usize) -> (Pool, Vec<Value>) {
+/// The terms that could be traced, in at most `steps` for each statement and `total` for all.
+pub fn run(mut program: Program, pool: &mut Pool, steps: usize, mut total: usize) -> Traced {
     drop_checks(&mut program.main);
-    let (program, mut pool) = (&passes::prune(program, &[]), Pool::new());
+    let program = &passes::prune(program, &[]);
     let constant = |value| program.as_number(Value(value)).map_or(UNKNOWN, |number| pool.number(number));
     let values = (0..program.values.len() as u32).map(constant).collect();
     let buffers = vec![Vec::new(); program.buffers.len()];
-    let mut tracer = Tracer { program, pool, values, buffers, terms: Vec::new(), steps_left: 0 };
-    let mut total = ALLOWANCES * allowance(dimension);
+    let mut tracer = Tracer { program, pool, values, buffers, terms: Vec::new(), steps_left: 0, is_whole: true };
     for statement in &program.main {
-        let allowed = allowance(dimension).min(total);
+        let allowed = steps.min(total);
         tracer.steps_left = allowed;
         tracer.statement(statement);
         total -= allowed - tracer.steps_left;
     }
-    (tracer.pool, tracer.terms)
+    Traced { terms: tracer.terms, is_whole: tracer.is_whole }
 }
 
 fn drop_checks(block: &mut Block) {
@@ -58,6 +61,7 @@ impl Tracer<'_> {
     }
 
     fn spend(&mut self, steps: usize) -> Option<()> {
+        self.is_whole &= steps <= self.steps_left;
         self.steps_left = self.steps_left.checked_sub(steps)?;
         Some(())
     }

@@ -28,8 +28,8 @@ struct Standardized<'a> {
 impl Model {
     pub(super) fn standardized(&self) -> Option<impl Hierarchy> {
         let programs = self.lazy.standardization.get_or_init(|| {
-            let prior = self.compiler.lower(|lowering| lowering.density(Part::Prior)).ok()?;
-            let structure = Structure::find(prior.program, self.dimension)?;
+            let lower = |part| Some(self.compiler.lower(|lowering| lowering.density(part)).ok()?.program);
+            let structure = Structure::find(lower(Part::Prior)?, || lower(Part::Likelihood), self.dimension)?;
             let (placer, posterior) = (
                 Executable::new(structure.placer()),
                 self.posterior.rewritten(|density| structure.before(density, true)),

@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::{MOST_NUMBERS, Rows, spread};
 use super::{mean, quantile};
-use crate::inference::gaussian::{Gaussian, LOG_ROOT_TAU};
+use crate::inference::gaussian::Gaussian;
 use crate::inference::samplers::particles::{effective_size, log_mean_exp};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 use crate::shared::math::simd::dot;
+use crate::shared::math::special::LOG_SQRT_TWO_PI;
 use crate::shared::math::special::lgamma;
 
 /// The variances of the log estimate that need no change of effort, and the one that a change aims for.
@@ -106,7 +107,7 @@ impl Estimator {
         // The fit divides the scatter by n.
         if self.statistic == Statistic::Normal || self.is_searching {
             return Some(
-                k * (0.5 * (-1.0 / n).ln_1p() - LOG_ROOT_TAU) - fit.log_volume() - 0.5 * squares * (n - 1.0) / n,
+                k * (0.5 * (-1.0 / n).ln_1p() - LOG_SQRT_TWO_PI) - fit.log_volume() - 0.5 * squares * (n - 1.0) / n,
             );
         }
         let constant = lgamma(0.5 * (n - 1.0)) - lgamma(0.5 * (n - k - 1.0)) - 0.5 * k * (PI * (n - 1.0)).ln();

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::Evidence;
 use super::margin::Margin;
 use crate::inference::columns::{column, times};
-use crate::inference::gaussian::{Gaussian, LOG_ROOT_TAU, fill_normal};
+use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::optimize::Mode;
 use crate::inference::samplers::independence::{Batch, Proposal};
+use crate::inference::samplers::particles::log_add_exp;
 use crate::inference::samplers::sampler::Description;
 use crate::shared::density::Rng;
 use crate::shared::math::simd::{self, Strided, Update, axpy, dot};
+use crate::shared::math::special::LOG_SQRT_TWO_PI;
 
 /// The share of the normal scores that are Student-t instead, with 4 degrees of freedom, to bound the weights. It rises
 /// with fitted margins and again after a failed gate, since each is a sign of tails that the fit may miss.
@@ -84,7 +86,7 @@ impl Copula {
         log_densities.fill(f64::NEG_INFINITY);
         for component in &self.components {
             for (sum, own) in log_densities.iter_mut().zip(component.log_densities(points)) {
-                *sum = if own.is_finite() { sum.max(own) + (-(*sum - own).abs()).exp().ln_1p() } else { *sum };
+                *sum = if own.is_finite() { log_add_exp(*sum, own) } else { *sum };
             }
         }
     }
@@ -182,7 +184,7 @@ impl Component {
         for values in scores.as_slice().chunks_exact(count) {
             squares.iter_mut().zip(values).for_each(|(sum, value)| *sum += value * value);
         }
-        let constant = -dimension * LOG_ROOT_TAU - self.gaussian.log_volume();
+        let constant = -dimension * LOG_SQRT_TWO_PI - self.gaussian.log_volume();
         let (power, spread) = (2.0 + 0.5 * dimension, 4.0 * HEAVY_SCALE * HEAVY_SCALE);
         let heavy_constant = self.heavy_share.ln() + libm::lgamma(power) - 0.5 * dimension * (0.5 * spread).ln();
         let mut work: Vec<f64> = squares.iter().map(|square| 1.0 + square / spread).collect();

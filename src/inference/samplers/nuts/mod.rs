@@ -19,6 +19,7 @@ use self::shortcut::Shortcut;
 use self::trajectory::{Limits, Walker};
 use self::warmup::Warmup;
 use super::Builder;
+use super::chains::read_thin;
 use super::sampler::{Description, Draws, Review, Sampler, Story};
 use super::settings::Settings;
 use crate::inference::diagnostics::{Problem, Summary};
@@ -66,7 +67,7 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
         stages: settings.number("stages", 1..=2)?.unwrap_or(default.stages),
         shortcuts: settings.flag("shortcuts")?.unwrap_or(default.shortcuts),
         warp: settings.flag("warp")?.unwrap_or(default.warp),
-        thin: settings.number("thin", 1..=1_000_000)?,
+        thin: read_thin(settings)?,
     };
     Ok(Box::new(move |target, options, _| {
         Ok(Nuts::new(settings, &Start::find(target, options)?, target, options)?.into())
