@@ -57,6 +57,7 @@ const BOUNDED: &[(&str, &str, usize)] = &[
     ("vector<lower=-9>[12] x;", "x ~ normal(mu, tau);", 12),
     ("vector<upper=9>[12] x;", "x ~ student_t(4, mu, tau);", 12),
     ("vector<lower=-9, upper=20>[12] x;", "x ~ normal(mu, tau);", 12),
+    ("vector<lower=-sum(w), upper=sd(w)>[12] x;", "x ~ normal(mu, tau);", 12),
     ("vector<lower=0, upper=1>[12] x;", "x ~ normal(inv_logit(mu), tau);", 12),
 ];
 

@@ -9,7 +9,6 @@ use vinemc::inference::samplers::kernels::State;
 use vinemc::inference::samplers::metropolis::{Hastings, Ratio};
 use vinemc::inference::samplers::particles::log_add_exp;
 use vinemc::inference::samplers::sampler::{Description, Sampler};
-use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::{Probe, Target};
 use vinemc::shared::density::{Density, Evaluator, Fault, Part, Rng};
 use vinemc::shared::facts::{Facts, ParameterBlock};

@@ -22,6 +22,7 @@ pub fn recognize(pool: &mut Pool, value: Value) -> Option<(Value, Bounds)> {
     };
     let as_gap_above = |value: Value| match pool.op(value) {
         Op::Binary(Binary::Add, gap, bound) if !pool.varies(bound) => (gap, bound),
+        Op::Binary(Binary::Add, bound, gap) if !pool.varies(bound) => (gap, bound),
         _ => (value, zero),
     };
     let as_gap_below = |value: Value| match pool.op(value) {

@@ -39,7 +39,8 @@ pub fn measurements(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<F
         });
     }
     let measurement = |(function, weight, (base, factor))| {
-        let residual = (1..=MOST_MEASUREMENTS).find_map(|count| solve(pool, base, |_, value| uses.get(&value) == Some(&count)))?;
+        let residual =
+            (1..=MOST_MEASUREMENTS).find_map(|count| solve(pool, base, |_, value| uses.get(&value) == Some(&count)))?;
         let factor = square_factor(pool, weight, factor);
         Find::new(pool, residual, factor, function, weight)
     };

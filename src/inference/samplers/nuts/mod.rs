@@ -6,6 +6,7 @@ mod memory;
 mod metric;
 mod padded;
 mod shortcut;
+mod trace;
 mod trajectory;
 mod warmup;
 mod warp;

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::Nuts;
 use super::memory::Jumps;
+use super::trace::Trace;
 use super::trajectory::Walker;
-use super::warmup::Trace;
 use crate::inference::samplers::sampler::autocorrelation_time;
 use crate::inference::target::Target;
 use crate::shared::density::Fault;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::estimate::Sample;
 use super::memory::Jumps;
 use super::metric::Metric;
-use super::trajectory::{Limits, Walker};
-use super::{Chain, NUTS_PERIOD, Nuts, shortcut, warp_fit};
+use super::trace::{Plan, Trace};
+use super::{NUTS_PERIOD, Nuts, shortcut, warp_fit};
 use crate::inference::samplers::sampler::{STAGE_COST, Story, autocorrelation_time, best_thinning};
 use crate::inference::target::Target;
 use crate::shared::density::Fault;
@@ -29,19 +29,6 @@ const ENOUGH_DRAWS: f64 = 30.0;
 const SHORT_TRAJECTORY: f64 = 12.0;
 /// Warm-up is too short to see the tails, in which even a good transition has about this autocorrelation.
 const LEAST_MEMORY: f64 = 0.4;
-
-/// What one chain saw in one window, in the coordinates as written.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Trace {
-    pub points: Vec<f64>,
-    gradients: Vec<f64>,
-    log_densities: Vec<f64>,
-    evaluations: u64,
-    /// The duration of the longest trajectory.
-    pub longest: f64,
-    /// The sum of the log step sizes, each weighted by its transition's number.
-    log_step_sizes: f64,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Warmup {
@@ -270,40 +257,4 @@ fn mean(values: &[f64]) -> f64 {
 fn joined<'a>(traces: impl Iterator<Item = &'a Trace>) -> (Vec<f64>, Vec<f64>) {
     let (points, gradients): (Vec<_>, Vec<_>) = traces.map(|trace| (&trace.points[..], &trace.gradients[..])).unzip();
     (points.concat(), gradients.concat())
-}
-
-/// A chain's share of a stage.
-struct Plan {
-    limits: Limits,
-    count: usize,
-    acceptance: f64,
-    is_early: bool,
-}
-
-impl Plan {
-    fn run(&self, chain: &mut Chain, trace: &mut Trace, metric: &Metric, target: &Target) -> Result<(), Fault> {
-        let (mut probe, limits) = (target.probe(), Limits { step_size: chain.step_size, ..self.limits });
-        let mut walker = Walker::new(metric, &chain.point, limits, &mut probe, &mut chain.rng)?;
-        if self.is_early && trace.log_densities.is_empty() {
-            walker.find_step_size()?;
-        }
-        for _ in 0..self.count {
-            let transition = walker.advance()?;
-            let filled = trace.points.len();
-            trace.points.extend_from_slice(walker.written().0);
-            trace.gradients.resize(trace.points.len(), 0.0);
-            trace.log_densities.push(walker.written_gradient(&mut trace.gradients[filled..])?);
-            trace.evaluations += u64::from(transition.gradients);
-            trace.longest = trace.longest.max(walker.limits.step_size * f64::from(1 << transition.depth));
-            // Robbins-Monro, on a scale that makes the gain the same for any target.
-            let number = trace.log_densities.len() as f64;
-            let gain = if self.is_early { 0.3 } else { 0.4 / (number + 2.0).powf(0.7) };
-            let error = (transition.acceptance - self.acceptance) / (1.0 - self.acceptance);
-            walker.limits.step_size = (walker.limits.step_size * (gain * error).max(-1.0).exp()).clamp(1e-100, 1e100);
-            trace.log_step_sizes += number * walker.limits.step_size.ln();
-        }
-        chain.point.copy_from_slice(walker.point());
-        chain.step_size = walker.limits.step_size;
-        Ok(())
-    }
 }
