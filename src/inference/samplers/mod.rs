@@ -1,26 +1,21 @@
-//! The back ends, and the pieces that they are composed of.
+//! The back ends. Each implements `sampler::Sampler`, and is composed of `parts`.
 
-pub mod chains;
 pub mod copula;
 pub mod ensemble;
 pub mod fixed;
-pub mod independence;
 pub mod intractable;
-pub mod kernels;
 pub mod ladder;
-mod limits;
-pub mod metropolis;
 pub mod nuts;
-pub mod particles;
-pub mod population;
+pub mod parts;
 pub mod sampler;
 pub mod settings;
 pub mod single;
-pub mod student_mixture;
 pub mod tempered;
 
 use serde::{Deserialize, Serialize};
 
+use self::parts::chains::Chains;
+use self::parts::independence::Independence;
 use self::sampler::{Sampler, Story};
 use self::settings::Settings;
 use crate::inference::options::Options;
@@ -82,20 +77,20 @@ macro_rules! backends {
 
 backends! {
     Fixed(fixed::Fixed),
-    Ladder(independence::Independence<ladder::Copula>),
+    Ladder(Independence<ladder::Copula>),
     Nuts(nuts::Nuts),
-    Single(chains::Chains<single::Single>),
+    Single(Chains<single::Single>),
     Copula(copula::CopulaSampler),
-    CopulaChains(chains::Chains<copula::CopulaChain>),
-    Vine(independence::Independence<copula::VineProposal>),
+    CopulaChains(Chains<copula::CopulaChain>),
+    Vine(Independence<copula::VineProposal>),
     Ensemble(ensemble::Ensemble),
-    Tempering(chains::Chains<tempered::parallel::Ladder>),
+    Tempering(Chains<tempered::parallel::Ladder>),
     Smc(tempered::smc::Smc),
     Abc(intractable::abc::Abc),
-    AbcChains(chains::Chains<intractable::abc::AbcChain>),
-    Noisy(chains::Chains<intractable::NoisyChain>),
-    Screened(chains::Chains<intractable::surrogate::Screened>),
-    Corrected(chains::Chains<intractable::surrogate::Corrected>),
+    AbcChains(Chains<intractable::abc::AbcChain>),
+    Noisy(Chains<intractable::NoisyChain>),
+    Screened(Chains<intractable::surrogate::Screened>),
+    Corrected(Chains<intractable::surrogate::Corrected>),
 }
 
 /// Checks a request's name and settings.

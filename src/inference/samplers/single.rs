@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Builder;
-use super::chains::{Chains, Kernel, read_thin};
 use super::intractable::surrogate::{Corrected, Role, Screened};
-use super::kernels::{Langevin, Learning, Local, Manifold, Retry, Scale, State, Walk};
-use super::limits::check_dense;
+use super::parts::chains::{Chains, Kernel, read_thin};
+use super::parts::kernels::{Langevin, Learning, Local, Manifold, Retry, Scale, State, Walk};
+use super::parts::limits::check_dense;
 use super::sampler::Description;
 use super::settings::Settings;
 use crate::inference::optimize::Start;

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::proposal::{Block, describe_vines};
 use super::settings::Recipe;
-use crate::inference::samplers::chains::Kernel;
-use crate::inference::samplers::independence::{Batch, Proposal};
-use crate::inference::samplers::kernels::Surface;
-use crate::inference::samplers::metropolis::{Hastings, Ratio};
+use crate::inference::samplers::parts::chains::Kernel;
+use crate::inference::samplers::parts::independence::{Batch, Proposal};
+use crate::inference::samplers::parts::kernels::Surface;
+use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
+use crate::inference::samplers::parts::student_mixture::Scratch;
 use crate::inference::samplers::sampler::{Description, Draws};
 use crate::inference::samplers::single::Single;
-use crate::inference::samplers::student_mixture::Scratch;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 use crate::shared::facts::Facts;

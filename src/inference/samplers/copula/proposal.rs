@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::settings::Recipe;
 use crate::inference::gaussian::Gaussian;
-use crate::inference::samplers::independence::Proposal;
-use crate::inference::samplers::particles::log_add_exp;
+use crate::inference::samplers::parts::independence::Proposal;
+use crate::inference::samplers::parts::particles::log_add_exp;
+use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::inference::samplers::sampler::Description;
-use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
 use crate::inference::vine::{FitOptions, Outline, VineDistribution};
 use crate::shared::density::Rng;
 use crate::shared::facts::Facts;

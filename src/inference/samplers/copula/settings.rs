@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::inference::samplers::chains::read_thin;
-use crate::inference::samplers::kernels::{Learning, LocalKind};
+use crate::inference::samplers::parts::chains::read_thin;
+use crate::inference::samplers::parts::kernels::{Learning, LocalKind};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::vine::{Criterion, Family, FitOptions, MarginFamily, Shape, TreeWeight, Truncation};
 

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use self::swarm::{Moves, Style, Swarm};
 use super::Builder;
-use super::chains::{ample_thin, read_thin};
-use super::population::{Population, drift, drift_problem, memory};
+use super::parts::chains::{ample_thin, read_thin};
+use super::parts::population::{Population, drift, drift_problem, memory};
 use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
 use super::settings::Settings;
 use crate::inference::diagnostics::{Problem, Summary};

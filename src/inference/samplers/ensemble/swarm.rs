@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::inference::gaussian::Gaussian;
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
-use crate::inference::samplers::kernels::StepSize;
-use crate::inference::samplers::population::{Move, Population, cover_freedom};
+use crate::inference::samplers::parts::kernels::StepSize;
+use crate::inference::samplers::parts::population::{Move, Population, cover_freedom};
+use crate::inference::samplers::parts::student_mixture::StudentMixture;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::samplers::settings::name_of;
-use crate::inference::samplers::student_mixture::StudentMixture;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
 

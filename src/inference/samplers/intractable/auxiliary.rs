@@ -8,7 +8,7 @@ use super::mean;
 use super::rows::Rows;
 use crate::inference::gaussian::Gaussian;
 use crate::inference::options::stream;
-use crate::inference::samplers::particles::log_mean_exp;
+use crate::inference::samplers::parts::particles::log_mean_exp;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::rows::{MOST_NUMBERS, Rows, spread};
 use super::{mean, quantile};
 use crate::inference::gaussian::Gaussian;
-use crate::inference::samplers::particles::{effective_size, log_mean_exp};
+use crate::inference::samplers::parts::particles::{effective_size, log_mean_exp};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};

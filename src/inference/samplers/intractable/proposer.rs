@@ -4,9 +4,9 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use crate::inference::gaussian::{Gaussian, fill_normal};
-use crate::inference::samplers::kernels::{Scale, StepSize};
-use crate::inference::samplers::metropolis::Hastings;
-use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
+use crate::inference::samplers::parts::kernels::{Scale, StepSize};
+use crate::inference::samplers::parts::metropolis::Hastings;
+use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::shared::density::Rng;
 
 /// Rough nanoseconds to propose.

@@ -5,7 +5,7 @@ mod copula;
 mod margin;
 
 pub use self::copula::Copula;
-use super::independence::{Batch, LEAST_ESS_FRACTION, PARETO_K_LIMIT, Proposal};
+use super::parts::independence::{Batch, LEAST_ESS_FRACTION, PARETO_K_LIMIT, Proposal};
 use super::sampler::Story;
 use crate::inference::diagnostics::{WeightQuality, relative_weights, smooth_weights};
 use crate::inference::optimize::Start;

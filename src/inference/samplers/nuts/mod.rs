@@ -20,7 +20,7 @@ use self::shortcut::Shortcut;
 use self::trajectory::{Limits, Walker};
 use self::warmup::Warmup;
 use super::Builder;
-use super::chains::read_thin;
+use super::parts::chains::read_thin;
 use super::sampler::{Description, Draws, Review, Sampler, Story};
 use super::settings::Settings;
 use crate::inference::diagnostics::{Problem, Summary};

@@ -7,7 +7,7 @@ use rand::RngExt;
 
 use super::integrator::{Integrator, State};
 use super::metric::Metric;
-use crate::inference::samplers::metropolis::{Hastings, Ratio};
+use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
 

@@ -8,9 +8,9 @@ pub mod smc;
 
 use serde::{Deserialize, Serialize};
 
-use super::kernels::{Scale, Surface};
+use super::parts::kernels::{Scale, Surface};
+use super::parts::student_mixture::{Scratch, StudentMixture};
 use super::settings::Settings;
-use super::student_mixture::{Scratch, StudentMixture};
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};

@@ -10,13 +10,13 @@ use super::{Reference, Tempered, read_reference, several_modes};
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
-use crate::inference::samplers::kernels::{StepSize, Surface};
-use crate::inference::samplers::limits::check_particles;
-use crate::inference::samplers::particles::{effective_size, log_mean_exp, resample};
-use crate::inference::samplers::population::{MOST_DRIFT, Move, Population, drift, drift_problem, memory};
+use crate::inference::samplers::parts::kernels::{StepSize, Surface};
+use crate::inference::samplers::parts::limits::check_particles;
+use crate::inference::samplers::parts::particles::{effective_size, log_mean_exp, resample};
+use crate::inference::samplers::parts::population::{MOST_DRIFT, Move, Population, drift, drift_problem, memory};
+use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
-use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
 

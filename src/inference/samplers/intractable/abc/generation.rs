@@ -8,7 +8,7 @@ use super::{Method, Plan};
 use crate::inference::samplers::intractable::proposer::{PROPOSAL_COST, Proposer};
 use crate::inference::samplers::intractable::rows::spread;
 use crate::inference::samplers::intractable::{mean, quantile};
-use crate::inference::samplers::particles::resample;
+use crate::inference::samplers::parts::particles::resample;
 use crate::inference::samplers::sampler::STAGE_COST;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::metropolis::{Hastings, Ratio};
 use super::particles::pick;
-use super::sampler::{Description, Draws, Review, Sampler, Story, autocorrelation_time, best_thinning};
 use crate::inference::diagnostics::{Problem, Summary, WeightQuality, relative_weights};
 use crate::inference::options::{Options, stream};
+use crate::inference::samplers::sampler::{
+    Description, Draws, Review, Sampler, Story, autocorrelation_time, best_thinning,
+};
 use crate::inference::target::Target;
 use crate::shared::density::{Fault, Rng};
 

@@ -3,10 +3,10 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
-use super::settings::Settings;
 use crate::inference::diagnostics::{self, Summary};
 use crate::inference::options::Options;
+use crate::inference::samplers::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
+use crate::inference::samplers::settings::Settings;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
 use crate::shared::facts::Facts;

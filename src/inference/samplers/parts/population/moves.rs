@@ -3,8 +3,8 @@
 use rand::RngExt;
 
 use crate::inference::gaussian::Gaussian;
-use crate::inference::samplers::metropolis::Hastings;
-use crate::inference::samplers::student_mixture::{Scratch, StudentMixture};
+use crate::inference::samplers::parts::metropolis::Hastings;
+use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::shared::density::Rng;
 
 /// How a candidate is made from a member and a pool of other points.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Scale, State, StepSize, Surface};
 use crate::inference::gaussian::fill_normal;
-use crate::inference::samplers::metropolis::{Hastings, Ratio};
+use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::sampler::Description;
 use crate::shared::density::{Fault, Rng};
 use crate::shared::math::simd::dot;

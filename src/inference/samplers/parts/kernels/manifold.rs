@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::langevin::{first_size, jittered};
 use super::{Scale, State, StepSize, Surface};
 use crate::inference::gaussian::fill_normal;
-use crate::inference::samplers::metropolis::{Hastings, Ratio};
+use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::sampler::Description;
 use crate::shared::density::{Fault, Rng};
 
