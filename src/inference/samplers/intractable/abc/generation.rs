@@ -247,7 +247,10 @@ impl Generation {
         let is_deep = plan.goal.is_none() && tolerance <= DEEPEST * plan.metric.typical_distance();
         self.is_last = is_deep || plan.goal == Some(mover.closeness);
         self.is_drifting &= !is_deep;
-        self.start_stage(mover.closeness, MOVES_OF_A_COPY);
+        // Tied distances can leave few survivors, whose larger families take longer to spread out.
+        let survivors = self.populations.iter().flat_map(|population| &population.is_moving).filter(|&&is| !is).count();
+        let family = (self.populations.len() * plan.particles) as f64 / survivors as f64;
+        self.start_stage(mover.closeness, MOVES_OF_A_COPY * family.log2().max(1.0));
     }
 
     fn next_tolerance(&self, plan: &Plan) -> Option<f64> {
