@@ -4,11 +4,10 @@ use nalgebra::DMatrix;
 use rand::{RngExt, SeedableRng};
 use vinemc::inference::options::Options;
 use vinemc::inference::run::Run;
-use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
 use vinemc::shared::density::{Density, Part, Rng};
 
-use crate::densities::{Outcome, finish, reload, sample};
+use crate::densities::{Outcome, asking, finish, reload, sample};
 use crate::language::{assert_close, model};
 
 const FUNCTIONS: &str = "functions {
@@ -199,7 +198,7 @@ fn schools(noise: f64) -> impl Density {
 fn weak_data_are_sampled_exactly_from_a_given_start_and_strong_data_stay_centred() {
     let mut start = vec![f64::NAN; 10];
     start[2] = 30.0;
-    let options = Options { sampler: Some(parse_request("nuts").unwrap()), initial: vec![start], ..Options::new(2) };
+    let options = Options { initial: vec![start], ..asking("nuts", 2) };
     for options in [Options::new(1), options] {
         let outcome = sample(&schools(1.0), options);
         assert!(was_noncentred(&outcome));
@@ -232,10 +231,23 @@ fn a_funnel_is_seen_in_any_units() {
              model {{ x ~ normal(mu, tau); for (j in 1:12) {centre} + {unit} * sin(j) ~ normal(x[j], {unit}); }}"
         );
         for seed in 1..=3 {
-            let options =
-                Options { draws: Some(1), warmup: Some(0), sampler: parse_request("nuts").ok(), ..Options::new(seed) };
+            let options = Options { draws: Some(1), warmup: Some(0), ..asking("nuts", seed) };
             assert!(was_noncentred(&sample(&model(&text, "{}"), options)), "{unit}");
         }
+    }
+}
+
+#[test]
+fn a_funnel_of_correlated_effects_is_seen_from_any_start() {
+    let text = "parameters { vector<lower=0, upper=100>[3] s; real<lower=-1, upper=1> r; array[20] vector[2] x; }
+        model {
+          x ~ multi_normal([0, 0]', quad_form_diag([[1, r], [r, 1]], s[:2]));
+          for (j in 1:20) for (i in 1:8) sin(i * j) ~ normal(x[j, 1] + x[j, 2] * cos(i), s[3]);
+        }";
+    let density = model(text, "{}");
+    for seed in 1..=40 {
+        let options = Options { draws: Some(1), warmup: Some(0), ..asking("nuts", seed) };
+        assert!(was_noncentred(&sample(&density, options)), "{seed}");
     }
 }
 

@@ -93,6 +93,10 @@ impl Pool {
             Op::Binary(Binary::Add, a, b) if let Op::Unary(Unary::Negate, subtracted) = self.op(b) => {
                 return self.binary(Binary::Subtract, a, subtracted);
             }
+            Op::Binary(Binary::Subtract, a, b) if let Some(Number::Real(subtracted)) = self.as_number(b) => {
+                let added = self.real(0.0 - subtracted);
+                return self.binary(Binary::Add, a, added);
+            }
             Op::Binary(op, a, b) => {
                 let numbers = self.as_number(a).zip(self.as_number(b));
                 (op.result_type(ty(a)), numbers.map(|(a, b)| op.apply(a.ty(), a.bits(), b.bits())))

@@ -124,6 +124,9 @@ impl<'a, 'd> Fit<'a, 'd> {
     fn variances(&self) -> Result<Vec<f64>, Fault> {
         let mut mapper = Mapper::new(self.hierarchy, self.target.dimension(), &self.evidence);
         let mut variances = vec![1.0; self.point.len()];
+        // Placed afresh, so that a coordinate which moves no location gives exactly zero, and not a rounding error.
+        mapper.place(&self.point)?;
+        let before: Vec<Placed> = (0..self.placed.len()).map(|index| mapper.member(index)).collect();
         for &coordinate in self.hierarchy.bystanders().iter().take(MOST_TILTS) {
             let mut moved = self.point.clone();
             moved[coordinate] += 1.0;
@@ -131,7 +134,7 @@ impl<'a, 'd> Fit<'a, 'd> {
             let share = |(index, placed): (usize, &Placed)| {
                 placed.precision * (mapper.member(index).location - placed.location).powi(2)
             };
-            let precision: f64 = self.placed.iter().enumerate().map(share).sum();
+            let precision: f64 = before.iter().enumerate().map(share).sum();
             if precision.is_normal() && precision < 1.0 {
                 variances[coordinate] = precision.recip();
             }
