@@ -9,8 +9,8 @@ use crate::edge::data;
 use crate::edge::error::{Result, fail};
 use crate::edge::table::bracketed;
 use crate::inference::diagnostics::{smooth_weights, summarize};
-use crate::inference::samplers::particles::log_sum_exp;
 use crate::shared::density::Density;
+use crate::shared::math::log_sums::log_sum_exp;
 
 /// The most log-likelihoods held in memory at once.
 const BATCH_CELLS: usize = 1 << 26;

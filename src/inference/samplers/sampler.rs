@@ -118,10 +118,11 @@ pub trait Sampler {
 }
 
 /// The thinning that gives the most effective draws for the whole run's work, given the rough nanoseconds of a step
-/// and, for each thinning, the number of kept draws for one effective draw.
-pub fn best_thinning(facts: &Facts, step_cost: f64, repeats: impl Fn(usize) -> f64) -> usize {
-    // A kept draw's share of compiling, diagnosing and writing.
-    let keeping_cost = 1500.0 + 70.0 * facts.dimension as f64 + 40.0 * facts.derived_count as f64;
+/// and of a chain's warm-up and, for each thinning, the number of kept draws for one effective draw.
+pub fn best_thinning(facts: &Facts, step_cost: f64, warmup_cost: f64, repeats: impl Fn(usize) -> f64) -> usize {
+    // A kept draw's share of compiling, warming up, diagnosing and writing.
+    let keeping_cost =
+        1500.0 + warmup_cost / 1000.0 + 70.0 * facts.dimension as f64 + 40.0 * facts.derived_count as f64;
     // Short of this, a thousand draws a chain would not converge.
     let is_enough = |thin: usize| repeats(thin) < 4.0;
     let cost = |thin: usize| repeats(thin) * (keeping_cost + thin as f64 * step_cost);

@@ -1,5 +1,6 @@
 //! Numerical building blocks, for compiled models and for inference.
 
+pub mod log_sums;
 pub mod random;
 pub mod routines;
 pub mod simd;

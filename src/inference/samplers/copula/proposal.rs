@@ -9,12 +9,12 @@ use serde_json::json;
 use super::settings::Recipe;
 use crate::inference::gaussian::Gaussian;
 use crate::inference::samplers::parts::independence::Proposal;
-use crate::inference::samplers::parts::particles::log_add_exp;
 use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::vine::{FitOptions, Outline, VineDistribution};
 use crate::shared::density::Rng;
 use crate::shared::facts::Facts;
+use crate::shared::math::log_sums::log_add_exp;
 
 /// Unless the user says otherwise, more coordinates than this are split into blocks of half as many.
 const LARGEST_BLOCK: usize = 50;

@@ -8,10 +8,10 @@ use super::mean;
 use super::rows::Rows;
 use crate::inference::gaussian::Gaussian;
 use crate::inference::options::stream;
-use crate::inference::samplers::parts::particles::log_mean_exp;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
 use crate::shared::density::{Fault, Rng};
+use crate::shared::math::log_sums::log_mean_exp;
 use crate::shared::math::simd::dot;
 use crate::shared::simulation::{Intractable, Task};
 

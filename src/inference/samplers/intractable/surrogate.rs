@@ -15,13 +15,13 @@ use crate::inference::samplers::parts::chains::{Chains, Kernel};
 use crate::inference::samplers::parts::independence::PARETO_K_LIMIT;
 use crate::inference::samplers::parts::kernels::{Local, State, Surface};
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
-use crate::inference::samplers::parts::particles::log_mean_exp;
 use crate::inference::samplers::sampler::{Description, Review};
 use crate::inference::samplers::settings::{Settings, name_of};
 use crate::inference::samplers::single::Single;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Part, Rng};
 use crate::shared::facts::Facts;
+use crate::shared::math::log_sums::log_mean_exp;
 
 /// The samplers that can use a surrogate.
 pub const USERS: [&str; 7] = ["abc", "am", "exchange", "mala", "mcmh", "pseudo_marginal", "rwmh"];

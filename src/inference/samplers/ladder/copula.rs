@@ -12,9 +12,9 @@ use crate::inference::columns::{column, times};
 use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::optimize::Mode;
 use crate::inference::samplers::parts::independence::{Batch, Proposal};
-use crate::inference::samplers::parts::particles::log_add_exp;
 use crate::inference::samplers::sampler::Description;
 use crate::shared::density::Rng;
+use crate::shared::math::log_sums::log_add_exp;
 use crate::shared::math::simd::{self, Strided, Update, axpy, dot};
 use crate::shared::math::special::LOG_SQRT_TWO_PI;
 

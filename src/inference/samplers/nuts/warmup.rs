@@ -141,7 +141,9 @@ impl Warmup {
             None => memory.max(one_step),
         };
         let repeats = |thin: usize| autocorrelation_time(memory, thin);
-        let thin = best_thinning(target.facts(), nuts.transition_cost(target, gradients), repeats);
+        // The trials of shortcuts and the fits of metrics cost about as much again as the transitions.
+        let warmup_cost = 2.0 * self.spent / nuts.chains.len() as f64;
+        let thin = best_thinning(target.facts(), nuts.transition_cost(target, gradients), warmup_cost, repeats);
         (nuts.thin, nuts.gradients) = (nuts.settings.thin.unwrap_or(thin.max(nuts.thin)), gradients);
         Ok(())
     }

@@ -216,7 +216,8 @@ impl<P: Proposal> Independence<P> {
     pub fn new(proposal: P, pilot: &Batch, target: &Target, options: &Options) -> Self {
         let log_weights = pilot.log_weights();
         let chain = |index| Chain::start(options.rng("independence", index), pilot, &log_weights);
-        let thin = best_thinning(target.facts(), proposal.cost() + target.facts().value_cost, repeats(&log_weights));
+        let thin =
+            best_thinning(target.facts(), proposal.cost() + target.facts().value_cost, 0.0, repeats(&log_weights));
         let chains = (0..options.chains).map(chain).collect();
         Self { proposal, chains, thin, warmup: options.warmup.unwrap_or(0), quality: None, is_repaired: false }
     }

@@ -1,21 +1,9 @@
-//! Weighted particles: sums of weights, their effective size, and resampling. Weights are logs throughout.
+//! Weighted particles: their effective size, and resampling. Weights are logs throughout.
 
 use rand::RngExt;
 
 use crate::shared::density::Rng;
-
-pub fn log_sum_exp(log_weights: &[f64]) -> f64 {
-    let largest = log_weights.iter().copied().fold(f64::MIN, f64::max);
-    largest + log_weights.iter().map(|weight| (weight - largest).exp()).sum::<f64>().ln()
-}
-
-pub fn log_mean_exp(log_weights: &[f64]) -> f64 {
-    log_sum_exp(log_weights) - (log_weights.len() as f64).ln()
-}
-
-pub fn log_add_exp(a: f64, b: f64) -> f64 {
-    if a == f64::NEG_INFINITY { b } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() }
-}
+use crate::shared::math::log_sums::log_sum_exp;
 
 pub fn effective_size(log_weights: &[f64]) -> f64 {
     let largest = log_weights.iter().copied().fold(f64::MIN, f64::max);

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::kernels::Scale;
 use super::metropolis::Hastings;
-use super::particles::{log_add_exp, pick};
+use super::particles::pick;
 use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::optimize::Start;
 use crate::shared::density::Rng;
+use crate::shared::math::log_sums::log_add_exp;
 use crate::shared::math::simd::{axpy, dot};
 use crate::shared::math::special::lgamma;
 

@@ -12,13 +12,14 @@ use crate::inference::optimize::Start;
 use crate::inference::samplers::Builder;
 use crate::inference::samplers::parts::kernels::{StepSize, Surface};
 use crate::inference::samplers::parts::limits::check_particles;
-use crate::inference::samplers::parts::particles::{effective_size, log_mean_exp, resample};
+use crate::inference::samplers::parts::particles::{effective_size, resample};
 use crate::inference::samplers::parts::population::{MOST_DRIFT, Move, Population, drift, drift_problem, memory};
 use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::target::{Probe, Target};
 use crate::shared::density::{Fault, Rng};
+use crate::shared::math::log_sums::log_mean_exp;
 
 /// One particle in this many is kept as a draw.
 const THIN: usize = 2;

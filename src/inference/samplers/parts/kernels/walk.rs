@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::{Scale, State, StepSize, Surface};
 use crate::inference::gaussian::fill_normal;
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
-use crate::inference::samplers::parts::particles::{log_sum_exp, pick};
+use crate::inference::samplers::parts::particles::pick;
 use crate::inference::samplers::sampler::Description;
 use crate::shared::density::{Fault, Rng};
+use crate::shared::math::log_sums::log_sum_exp;
 use crate::shared::math::simd::dot;
 
 /// The size of a delayed second step, relative to the first.
