@@ -128,7 +128,14 @@ impl Attempt {
             Review::Fail(own) => return Next::Finish([own].into_iter().chain(problem).collect()),
         }
         let Some(problem) = problem else { return Next::Finish(Vec::new()) };
-        let patience = if modes > 1 || verdict::is_improper(&problem) { 1 } else { 3 };
+        let patience = if modes > 1 || verdict::is_improper(&problem) {
+            1
+        } else if verdict::is_multimodal(&problem) {
+            // A second warm-up may free a trapped chain, but no length of run joins settled ones.
+            2
+        } else {
+            3
+        };
         if options.draws.is_some()
             || self.times_apart >= patience
             || (verdict::is_improper(&problem) && ess >= LEAST_ESS)

@@ -116,6 +116,10 @@ pub fn is_too_short(problem: &Problem) -> bool {
     problem.cause == SHORT[0]
 }
 
+pub fn is_multimodal(problem: &Problem) -> bool {
+    problem.cause == MULTIMODAL[0]
+}
+
 pub fn is_improper(problem: &Problem) -> bool {
     problem.cause == IMPROPER[0]
 }
