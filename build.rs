@@ -49,7 +49,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (mut files, mut entries) = (String::new(), Vec::new());
     for (file, path) in paths.iter().enumerate() {
         let text = fs::read_to_string(path)?;
-        writeln!(files, "({path:?}, include_str!({:?})),", path.canonicalize()?)?;
+        writeln!(files, "({path:?}, {text:?}),")?;
         for (start, end) in definitions(&text) {
             let name = defined_name(&text[start..end]).unwrap_or_default();
             entries.push((name.to_owned(), file, start, end));
