@@ -265,8 +265,7 @@ impl<'a> Scope<'a> {
             || real.is_some_and(|real| real.depends & self.varying != 0);
         let mut visit = |call: &'s Expression| {
             let Kind::Call(callee, arguments) = &call.kind else { return true };
-            let has_rows = |&at: &usize| self.is_data(&arguments[at]) && self.spans_rows(&arguments[at], functions);
-            let with_rows: Variables = (0..arguments.len()).filter(has_rows).collect();
+            let with_rows = self.with_rows(arguments, functions);
             let function = functions.instance(callee.function);
             let (name, is_in_library) = (function.name(), function.is_in_library());
             let is_statistic = is_in_library && STATISTICS.contains(&name) && self.is_data(call);
@@ -280,7 +279,24 @@ impl<'a> Scope<'a> {
             !pools
         };
         step.statement.expressions().into_iter().for_each(|expression| expression.visit(&mut visit));
+        if let StatementKind::Sample(sample) = &step.statement.kind
+            && let Law::Density(callee) = sample.law
+            && !functions.instance(callee.function).is_in_library()
+        {
+            // The variate is what is predicted, so a density may pool that.
+            let mut with_rows = self.with_rows(&sample.operands, functions);
+            with_rows.remove(&0);
+            let pools = self.pools_inside(callee.function, &sample.operands, with_rows, functions, entered);
+            found.extend(pools.then_some((&sample.operands[0], false)));
+        }
         found
+    }
+
+    /// The positions of the arguments that are data of every new row.
+    fn with_rows(&self, arguments: &[Expression], functions: &Functions) -> Variables {
+        (0..arguments.len())
+            .filter(|&at| self.is_data(&arguments[at]) && self.spans_rows(&arguments[at], functions))
+            .collect()
     }
 
     /// Whether one of the user's functions pools its arguments `with_rows`. Each is `entered` only once.

@@ -69,6 +69,22 @@ fn other_uses_of_all_the_rows_are_refused_by_name() {
 }
 
 #[test]
+fn a_density_may_pool_its_variate_but_not_its_arguments() {
+    for (mean, status) in [("b * (x - mean(x))", 1), ("b * x + 0 * mean(y)", 0)] {
+        let model = format!(
+            "functions {{ real line_lpdf(vector y, vector x, real b) {{ return normal_lpdf(y | {mean}, 1); }}
+                          vector line_rng(vector x, real b) {{ return b * x; }} }}
+             data {{ int N; vector[N] x; vector[N] y; }} parameters {{ real b; }} model {{ y ~ line(x, b); }}"
+        );
+        let project =
+            Project::new(&[("m.vmc", &model), ("d.csv", "x,y\n1,2\n3,5\n4,4\n"), ("new.csv", "x,y\n7,0\n9,0\n")]);
+        project.run("m.vmc --data d.csv --seed 1 --output fit").exits(0);
+        let done = project.run("predict fit --data new.csv").exits(status);
+        assert_eq!(done.messages.contains("depends on all the rows together"), status == 1);
+    }
+}
+
+#[test]
 fn the_columns_that_a_fit_set_are_read_from_the_new_file() {
     let model = "data { int N; matrix[N, 2] X; vector[N] y; } parameters { real b; }
         model { y ~ normal(b, 1); } generated quantities { real seen = X[2, 2]; }";
