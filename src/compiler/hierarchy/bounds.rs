@@ -52,10 +52,11 @@ impl Bounds {
     /// to it under two. Both become exact as the scale shrinks, which is where it matters.
     pub fn unconstrain(self, pool: &mut Pool, location: Value, precision: Value) -> [Value; 2] {
         let mut gap = |high: Value, low: Value| likeliest_gap(pool, high, low, precision);
+        let one_sided = |gap: Value| (gap, gap, 1.0);
         let (odds, slope, least) = match self {
             Self::None => return [location, precision],
-            Self::Lower(lower) => (gap(location, lower), gap(location, lower), 1.0),
-            Self::Upper(upper) => (gap(upper, location), gap(upper, location), 1.0),
+            Self::Lower(lower) => one_sided(gap(location, lower)),
+            Self::Upper(upper) => one_sided(gap(upper, location)),
             Self::Both(lower, upper) => {
                 let (above, below) = (gap(location, lower), gap(upper, location));
                 let [odds, product, width] =

@@ -34,7 +34,10 @@ pub fn measurements(pool: &mut Pool, terms: &[Value], dimension: usize) -> Vec<F
     let mut uses: FxHashMap<Value, usize> = FxHashMap::default();
     for &(_, _, (base, _)) in &squares {
         solve(pool, base, |pool, value| {
-            bounds::recognize(pool, value).into_iter().for_each(|_| *uses.entry(value).or_default() += 1);
+            if bounds::recognize(pool, value).is_some() {
+                *uses.entry(value).or_default() += 1;
+            }
+            // Refusing every variate makes the search visit them all.
             false
         });
     }

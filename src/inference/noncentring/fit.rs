@@ -125,8 +125,7 @@ impl<'a, 'd> Fit<'a, 'd> {
         let mut mapper = Mapper::new(self.hierarchy, self.target.dimension(), &self.evidence);
         let mut variances = vec![1.0; self.point.len()];
         // Placed afresh, so that a coordinate which moves no location gives exactly zero, and not a rounding error.
-        mapper.place(&self.point)?;
-        let before: Vec<Placed> = (0..self.placed.len()).map(|index| mapper.member(index)).collect();
+        let before = mapper.members_at(&self.point)?;
         for &coordinate in self.hierarchy.bystanders().iter().take(MOST_TILTS) {
             let mut moved = self.point.clone();
             moved[coordinate] += 1.0;
@@ -194,8 +193,7 @@ impl<'a, 'd> Fit<'a, 'd> {
             }
             Ok(())
         })?;
-        mapper.place(&self.point)?;
-        self.placed = (0..members.len()).map(|index| mapper.member(index)).collect();
+        self.placed = mapper.members_at(&self.point)?;
         drop(mapper);
         for (index, moments) in moments.iter().enumerate() {
             let [(value, spread), (slope, change)] = moments.map(|one| one.mean_and_variance(2.0 * count as f64));

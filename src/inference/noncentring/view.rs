@@ -79,6 +79,11 @@ impl<'a> Mapper<'a> {
         Placed { value: self.placed[self.members[index].coordinate], location, precision, slope }
     }
 
+    pub fn members_at(&mut self, point: &[f64]) -> Result<Vec<Placed>, Fault> {
+        self.place(point)?;
+        Ok((0..self.members.len()).map(|index| self.member(index)).collect())
+    }
+
     /// The inverse of `place`.
     pub fn standardize(&mut self, written: &[f64]) -> Result<Vec<f64>, Fault> {
         self.input(written);

@@ -199,6 +199,10 @@ impl Generation {
         Ok(())
     }
 
+    fn moving(&self) -> usize {
+        self.populations.iter().flat_map(|population| &population.is_moving).filter(|&&is| is).count()
+    }
+
     fn start_stage(&mut self, closeness: Closeness, moves: f64) {
         for Population { particles, proposer, .. } in &mut self.populations {
             let alive = particles.iter().filter(|particle| particle.distance.is_finite());
@@ -207,10 +211,9 @@ impl Generation {
                 proposer.learn(&points);
             }
         }
-        let moving = self.populations.iter().flat_map(|population| &population.is_moving).filter(|&&is| is).count();
         self.gate = quantile(self.particles().map(|particle| particle.cheap_distance), GATE_SHARE);
         (self.closeness, self.stages) = (closeness, self.stages + 1);
-        (self.proposed, self.accepted, self.wanted) = (0, 0, (moves * moving as f64) as usize);
+        (self.proposed, self.accepted, self.wanted) = (0, 0, (moves * self.moving() as f64) as usize);
     }
 
     fn follows_drift(&self, plan: &Plan) -> bool {
@@ -248,8 +251,8 @@ impl Generation {
         self.is_last = is_deep || plan.goal == Some(mover.closeness);
         self.is_drifting &= !is_deep;
         // Tied distances can leave few survivors, whose larger families take longer to spread out.
-        let survivors = self.populations.iter().flat_map(|population| &population.is_moving).filter(|&&is| !is).count();
-        let family = (self.populations.len() * plan.particles) as f64 / survivors as f64;
+        let total = self.populations.len() * plan.particles;
+        let family = total as f64 / (total - self.moving()) as f64;
         self.start_stage(mover.closeness, MOVES_OF_A_COPY * family.log2().max(1.0));
     }
 
