@@ -62,12 +62,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (name, file, start, end) in &entries {
         let at = names.len();
         names.push_str(name);
-        writeln!(table, "Entry {{ name: ({at}, {}), file: {file}, start: {start}, end: {end} }},", names.len())?;
+        writeln!(table, "IndexEntry {{ name: ({at}, {}), file: {file}, start: {start}, end: {end} }},", names.len())?;
     }
     let code = format!(
         "pub static FILES: &[(&str, &str)] = &[{files}];\n\
          static NAMES: &str = {names:?};\n\
-         pub static ENTRIES: &[Entry] = &[{table}];\n"
+         pub static ENTRIES: &[IndexEntry] = &[{table}];\n"
     );
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("stdlib.rs"), code)?)
 }

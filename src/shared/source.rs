@@ -17,19 +17,19 @@ pub struct Diagnostic {
     pub help: Option<String>,
 }
 
-/// A model's text with its includes in place, and where each piece came from.
+/// A model's text with its includes in place, and where each segment came from.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     text: String,
     /// Names and texts.
     files: Vec<(String, String)>,
-    pieces: Vec<Piece>,
+    segments: Vec<Segment>,
     library: &'static [(&'static str, &'static str)],
 }
 
 /// The text from `start` on is that of `file` from `offset` on.
 #[derive(Clone, Copy, Debug)]
-struct Piece {
+struct Segment {
     start: usize,
     file: usize,
     offset: usize,
@@ -87,7 +87,7 @@ impl Sources {
     /// Appends part of a file to the model's text.
     pub fn append(&mut self, file: usize, range: std::ops::Range<usize>) -> Span {
         let start = self.text.len();
-        self.pieces.push(Piece { start, file, offset: range.start });
+        self.segments.push(Segment { start, file, offset: range.start });
         self.text.push_str(&self.files[file].1[range]);
         Span { file: 0, start: start as u32, end: self.text.len() as u32 }
     }
@@ -114,9 +114,9 @@ impl Sources {
             let (name, text) = self.library[span.file as usize - 1];
             (name, text, start)
         } else {
-            let piece = self.pieces[self.pieces.partition_point(|piece| piece.start <= start) - 1];
-            let (name, text) = &self.files[piece.file];
-            (name.as_str(), text.as_str(), start - piece.start + piece.offset)
+            let segment = self.segments[self.segments.partition_point(|segment| segment.start <= start) - 1];
+            let (name, text) = &self.files[segment.file];
+            (name.as_str(), text.as_str(), start - segment.start + segment.offset)
         };
         (name, text, text.floor_char_boundary(start)..text.floor_char_boundary(start + length))
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Differentiator;
-use super::tape::{Place, Tape, statement_key};
+use super::tape::{Tape, TapePosition, statement_key};
 use crate::compiler::ir::*;
 
 /// A statement of a fused block, from inside which buffers may or may not last until that block's reverse.
@@ -57,7 +57,7 @@ impl<'a> Differentiator<'a> {
                 }
             });
         }
-        let (depth, place) = (self.copier.new.depth(), Place::first(&mut self.copier.new));
+        let (depth, tape_position) = (self.copier.new.depth(), TapePosition::first(&mut self.copier.new));
         let mut to_reverse = Vec::new();
         for (position, statement) in block.iter().enumerate() {
             let has_blocks = statement.blocks().next().is_some();
@@ -67,13 +67,13 @@ impl<'a> Differentiator<'a> {
             if has_blocks && self.is_active(statement) && self.can_fuse(statement, region) {
                 Copier::nest(self, Self::copier, statement, |this, inner| this.fused(inner, (|_| {}) as fn(&mut Self)));
             } else {
-                self.forward(statement, region, place);
+                self.forward(statement, region, tape_position);
                 self.open_adjoint(statement);
                 to_reverse.push(statement);
             }
         }
         seed(self);
-        to_reverse.into_iter().rev().for_each(|statement| self.reverse(statement, place));
+        to_reverse.into_iter().rev().for_each(|statement| self.reverse(statement, tape_position));
     }
 
     /// Whether a loop or branch passes on no derivative, and reads nothing whose adjoint a later store will take.
@@ -85,10 +85,10 @@ impl<'a> Differentiator<'a> {
         active(Access::Write).next().is_none() && active(Access::Read).all(|buffer| region.lasts(self.old, buffer))
     }
 
-    fn taped(&mut self, block: &'a Block, region: Region, place: Place) {
+    fn taped(&mut self, block: &'a Block, region: Region, tape_position: TapePosition) {
         let mut saved = Vec::new();
         for statement in block {
-            self.forward(statement, region, place);
+            self.forward(statement, region, tape_position);
             let is_saved = |&value: &Value| match self.old.op(value) {
                 Op::Load(buffer, _) => !region.lasts(self.old, buffer),
                 Op::Binary(Binary::Divide, ..) | Op::Unary(Unary::Sqrt, _) | Op::Special(..) => true,
@@ -96,10 +96,10 @@ impl<'a> Differentiator<'a> {
             };
             saved.extend(statement.defines().filter(is_saved));
         }
-        self.save(block, saved, place, region.depth);
+        self.save(block, saved, tape_position, region.depth);
     }
 
-    fn forward(&mut self, statement: &'a Statement, region: Region, place: Place) {
+    fn forward(&mut self, statement: &'a Statement, region: Region, tape_position: TapePosition) {
         if !self.is_active(statement) {
             return self.plain_statement(statement);
         }
@@ -107,13 +107,14 @@ impl<'a> Differentiator<'a> {
             Statement::For { index, start, end, ref body } => {
                 self.copier.begin(statement);
                 let (index, first) = (self.copier.value(index), self.copier.value(start));
-                let place = place.inside(&mut self.copier.new, self.old.trip_count(start, end), index, first);
-                self.taped(body, region, place);
+                let tape_position =
+                    tape_position.inside(&mut self.copier.new, self.old.trip_count(start, end), index, first);
+                self.taped(body, region, tape_position);
                 self.copier.new.end();
             }
             Statement::While { ref body, .. } => self.forward_while(statement, body, region),
             Statement::If { .. } => {
-                Copier::nest(self, Self::copier, statement, |this, inner| this.taped(inner, region, place))
+                Copier::nest(self, Self::copier, statement, |this, inner| this.taped(inner, region, tape_position))
             }
             Statement::Call(function) => {
                 let [taping, _] = self.function(function);
@@ -153,30 +154,30 @@ impl<'a> Differentiator<'a> {
         let counter = self.copier.new.cell("passes", zero);
         self.copier.begin(statement);
         self.copier.new.accumulate(counter, zero, one);
-        self.taped(body, region, Place::Stack);
+        self.taped(body, region, TapePosition::Stack);
         self.copier.new.end();
         let top = self.new_stack();
         let [at, height] = self.raise(top, one);
         let (counts, passes) = (self.stack_buffer(Type::Int, height), self.copier.new.get(counter));
         self.copier.new.store(counts, at, passes);
-        self.sweep
+        self.adjoints
             .tapes
             .insert(statement_key(statement), Tape { top: Some(top), operands: vec![Some(counts)], ..Tape::default() });
     }
 
     /// The taping and the reverse form of a function, which are built when it is first called.
     pub(super) fn function(&mut self, function: Function) -> [Function; 2] {
-        if let Some(&forms) = self.sweep.functions.get(&function) {
+        if let Some(&forms) = self.adjoints.functions.get(&function) {
             return forms;
         }
         let forms @ [taping, reverse] = [(); 2].map(|()| self.copier.new.declare_function());
-        self.sweep.functions.insert(function, forms);
+        self.adjoints.functions.insert(function, forms);
         let body = &self.old.functions[function.index()];
         self.copier.new.begin_function(taping);
-        self.taped(body, Region { last_writes: None, position: 0, depth: 0 }, Place::Stack);
+        self.taped(body, Region { last_writes: None, position: 0, depth: 0 }, TapePosition::Stack);
         self.copier.new.end();
         self.copier.new.begin_function(reverse);
-        self.reverse_taped(body, Place::Stack);
+        self.reverse_taped(body, TapePosition::Stack);
         self.copier.new.end();
         forms
     }

@@ -26,7 +26,7 @@ pub fn with_gradient(program: &Program) -> Program {
             let buffer = new.declare("gradient", Type::Real, Storage::Output(length));
             let (length, fill) = (new.int(length as i64), Some(new.real(0.0)));
             new.push(Statement::Allocate { buffer, length, fill });
-            this.sweep.adjoint_buffers.insert(input, buffer);
+            this.adjoints.adjoint_buffers.insert(input, buffer);
         }
         this.fused(&program.main, |_| {});
     })
@@ -46,12 +46,12 @@ struct Differentiator<'a> {
     systems: Systems,
     /// Shared buffers that a failed run may leave in use, each with the length to start afresh with.
     resets: Vec<(Buffer, i64)>,
-    sweep: Sweep,
+    adjoints: Adjoints,
 }
 
 /// The state of differentiating one result: the log density, or a solver's system.
 #[derive(Default)]
-struct Sweep {
+struct Adjoints {
     /// The sum so far of each value's adjoint, unless it has a cell.
     pending: FxHashMap<Value, Value>,
     cells: FxHashMap<Value, Buffer>,
@@ -70,7 +70,15 @@ impl<'a> Differentiator<'a> {
         old.bodies().for_each(|body| find_escaping(old, body, 0, &mut depths, &mut escaping));
         escaping.retain(|&value| active.value(value));
         let copier = Copier::new(old);
-        Self { old, copier, active, escaping, systems: Systems::default(), resets: Vec::new(), sweep: Sweep::default() }
+        Self {
+            old,
+            copier,
+            active,
+            escaping,
+            systems: Systems::default(),
+            resets: Vec::new(),
+            adjoints: Adjoints::default(),
+        }
     }
 
     fn copier(&mut self) -> &mut Copier<'a> {
@@ -111,7 +119,7 @@ impl<'a> Differentiator<'a> {
 
     /// Shared buffers get theirs on first use, and locals where they are allocated.
     fn adjoint_buffer(&mut self, buffer: Buffer) -> Buffer {
-        *self.sweep.adjoint_buffers.entry(buffer).or_insert_with(|| {
+        *self.adjoints.adjoint_buffers.entry(buffer).or_insert_with(|| {
             let name = format!("{}'", self.old.buffer(buffer).name);
             let adjoint = self.copier.new.declare(&name, Type::Real, Storage::Shared);
             self.resets.push((adjoint, 0));
@@ -122,7 +130,7 @@ impl<'a> Differentiator<'a> {
     fn allocate_adjoint(&mut self, buffer: Buffer, length: Value) {
         let (name, zero) = (format!("{}'", self.old.buffer(buffer).name), self.copier.new.real(0.0));
         let adjoint = self.copier.new.local(&name, Type::Real, length, Some(zero));
-        self.sweep.adjoint_buffers.insert(buffer, adjoint);
+        self.adjoints.adjoint_buffers.insert(buffer, adjoint);
     }
 
     /// Gives what a statement defines somewhere to gather its adjoint.
@@ -130,7 +138,7 @@ impl<'a> Differentiator<'a> {
         match *statement {
             Statement::Let(value) if self.escaping.contains(&value) => {
                 let zero = self.copier.new.real(0.0);
-                self.sweep.cells.insert(value, self.copier.new.cell("adjoint", zero));
+                self.adjoints.cells.insert(value, self.copier.new.cell("adjoint", zero));
             }
             Statement::Allocate { buffer, length, .. } if self.old.is_local(buffer) && self.active.buffer(buffer) => {
                 let length = self.copier.value(length);

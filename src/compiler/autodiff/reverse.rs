@@ -1,20 +1,20 @@
 //! The reverse pass: each statement's effect on the adjoints, last statement first.
 
 use super::Differentiator;
-use super::tape::{Place, block_key, statement_key};
+use super::tape::{TapePosition, block_key, statement_key};
 use crate::compiler::ir::parallel::ParallelLoop;
 use crate::compiler::ir::*;
 use crate::shared::math::routines::Routine;
 
 impl<'a> Differentiator<'a> {
     /// Brings back a taped block's values, and then reverses it.
-    pub(super) fn reverse_taped(&mut self, block: &'a Block, place: Place) {
-        let tape = self.sweep.tapes[&block_key(block)].clone();
-        let index = match (place, tape.top) {
-            (Place::Array { index, .. }, _) => index,
-            (Place::Stack, top) => {
+    pub(super) fn reverse_taped(&mut self, block: &'a Block, tape_position: TapePosition) {
+        let tape = self.adjoints.tapes[&block_key(block)].clone();
+        let index = match (tape_position, tape.top) {
+            (TapePosition::Array { index, .. }, _) => index,
+            (TapePosition::Stack, top) => {
                 let one = self.copier.new.int(1);
-                self.lower(top.expect("both passes find the same place"), one)
+                self.lower(top.expect("both passes find the same tape_position"), one)
             }
         };
         let mut saved = tape.values.iter().peekable();
@@ -27,10 +27,10 @@ impl<'a> Differentiator<'a> {
             }
             self.open_adjoint(statement);
         }
-        block.iter().rev().for_each(|statement| self.reverse(statement, place));
+        block.iter().rev().for_each(|statement| self.reverse(statement, tape_position));
     }
 
-    pub(super) fn reverse(&mut self, statement: &'a Statement, place: Place) {
+    pub(super) fn reverse(&mut self, statement: &'a Statement, tape_position: TapePosition) {
         if !self.is_active(statement) {
             return;
         }
@@ -56,19 +56,19 @@ impl<'a> Differentiator<'a> {
                 let total = self.drain(buffer, start, length);
                 self.contribute(fill, total);
             }
-            Statement::For { .. } => self.reverse_for(statement, place),
+            Statement::For { .. } => self.reverse_for(statement, tape_position),
             Statement::While { ref body, .. } => {
-                let tape = &self.sweep.tapes[&statement_key(statement)];
+                let tape = &self.adjoints.tapes[&statement_key(statement)];
                 let (top, counts) = tape.top.zip(tape.operands[0]).expect("the forward pass counted");
                 let one = self.copier.new.int(1);
                 let at = self.lower(top, one);
                 let passes = self.copier.new.load(counts, at);
                 self.copier.new.begin_count(passes);
-                self.reverse_taped(body, Place::Stack);
+                self.reverse_taped(body, TapePosition::Stack);
                 self.copier.new.end();
             }
             Statement::If { .. } => {
-                Copier::nest(self, Self::copier, statement, |this, inner| this.reverse_taped(inner, place))
+                Copier::nest(self, Self::copier, statement, |this, inner| this.reverse_taped(inner, tape_position))
             }
             Statement::Call(function) => {
                 let [_, reverse] = self.function(function);
@@ -86,10 +86,11 @@ impl<'a> Differentiator<'a> {
         }
     }
 
-    fn reverse_for(&mut self, statement: &'a Statement, place: Place) {
+    fn reverse_for(&mut self, statement: &'a Statement, tape_position: TapePosition) {
         let &Statement::For { index: old_index, start, end, ref body } = statement else { return };
         let passes = self.old.trip_count(start, end);
-        let is_array = matches!(place, Place::Array { .. }) && self.sweep.tapes[&block_key(body)].top.is_none();
+        let is_array =
+            matches!(tape_position, TapePosition::Array { .. }) && self.adjoints.tapes[&block_key(body)].top.is_none();
         let (start, end) = (self.copier.value(start), self.copier.value(end));
         let new = &mut self.copier.new;
         let mut index = new.begin_for(start, end);
@@ -98,9 +99,9 @@ impl<'a> Differentiator<'a> {
             let (sum, next) = (new.add(start, end), new.add_int(index, 1));
             index = new.subtract(sum, next);
         }
-        let place = place.inside(new, passes, index, start);
+        let tape_position = tape_position.inside(new, passes, index, start);
         self.copier.bind(old_index, index);
-        self.reverse_taped(body, place);
+        self.reverse_taped(body, tape_position);
         self.copier.new.end();
     }
 

@@ -2,7 +2,6 @@
 
 use super::Differentiator;
 use crate::compiler::ir::*;
-use crate::shared::math::special::Special;
 
 impl Differentiator<'_> {
     /// Adds to the adjoint of an old value.
@@ -11,22 +10,22 @@ impl Differentiator<'_> {
             return;
         }
         let new = &mut self.copier.new;
-        match self.sweep.cells.get(&to) {
+        match self.adjoints.cells.get(&to) {
             Some(&cell) => {
                 let first = new.int(0);
                 new.accumulate(cell, first, amount);
             }
             None => {
-                let sum = self.sweep.pending.get(&to).map_or(amount, |&sum| new.add(sum, amount));
-                self.sweep.pending.insert(to, sum);
+                let sum = self.adjoints.pending.get(&to).map_or(amount, |&sum| new.add(sum, amount));
+                self.adjoints.pending.insert(to, sum);
             }
         }
     }
 
     /// Passes a value's adjoint, which is now complete, on to its operands.
     pub(super) fn propagate(&mut self, old: Value) {
-        let gathered = self.sweep.cells.get(&old).map(|&cell| self.copier.new.get(cell));
-        let Some(adjoint) = gathered.or(self.sweep.pending.remove(&old)) else { return };
+        let gathered = self.adjoints.cells.get(&old).map(|&cell| self.copier.new.get(cell));
+        let Some(adjoint) = gathered.or(self.adjoints.pending.remove(&old)) else { return };
         let (result, op) = (self.copier.value(old), self.copier.op(old));
         if let Op::Load(buffer, index) = self.old.op(old) {
             let (adjoints, index) = (self.adjoint_buffer(buffer), self.copier.value(index));
@@ -87,12 +86,15 @@ fn share(new: &mut Builder, op: Op, result: Value, which: usize, adjoint: Value)
             let twice = new.add(result, result);
             over(new, twice)
         }
-        (Op::Special(Special::Exp, _), _) => times(new, adjoint, result),
-        (Op::Special(Special::Log, [x, ..]), _) => over(new, x),
-        (Op::Special(Special::Log1p, [x, ..]), _) => {
-            let sum = new.add(x, one);
-            over(new, sum)
-        }
+        (Op::Special(function, [x, ..]), _) => match Slope::of(function)? {
+            Slope::Itself => times(new, adjoint, result),
+            Slope::Reciprocal(0.0) => over(new, x),
+            Slope::Reciprocal(shift) => {
+                let shift = new.real(shift);
+                let sum = new.add(x, shift);
+                over(new, sum)
+            }
+        },
         (Op::Derive { partial, .. }, 1) => times(new, adjoint, partial),
         _ => return None,
     })

@@ -1,6 +1,6 @@
 //! The Jacobians of solvers' systems, built a row at a time by the reverse pass.
 
-use super::{Differentiator, Sweep};
+use super::{Adjoints, Differentiator};
 use crate::compiler::ir::*;
 use crate::shared::math::solvers::Solver;
 
@@ -114,7 +114,7 @@ impl Differentiator<'_> {
         let mut built = 0;
         while let Some(&wanted) = self.systems.wanted.get(built) {
             built += 1;
-            self.sweep = Sweep::default();
+            self.adjoints = Adjoints::default();
             let new = &mut self.copier.new;
             new.begin_function(wanted.sensitivity.system);
             let lengths = [0, 1].map(|at| match wanted.lengths[at] {

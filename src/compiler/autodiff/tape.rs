@@ -18,7 +18,7 @@ pub struct Tape {
 
 /// Which run of a taped block this is.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum TapePosition {
     Array { index: Value, length: i64 },
     Stack,
 }
@@ -31,12 +31,12 @@ pub fn statement_key(statement: &Statement) -> (usize, bool) {
     (std::ptr::from_ref(statement).addr(), false)
 }
 
-impl Place {
+impl TapePosition {
     pub fn first(new: &mut Builder) -> Self {
         Self::Array { index: new.int(0), length: 1 }
     }
 
-    /// The place of the body of a loop that runs here.
+    /// The position of the body of a loop that runs here.
     pub fn inside(self, new: &mut Builder, passes: Option<i64>, index: Value, start: Value) -> Self {
         match (self, passes) {
             (Self::Array { index: outer, length }, Some(passes)) if length.saturating_mul(passes) <= LONGEST_ARRAY => {
@@ -79,11 +79,11 @@ impl Differentiator<'_> {
     }
 
     /// Ends a taped block. Saving last keeps a stack in order when the block calls its own function.
-    pub(super) fn save(&mut self, block: &Block, values: Vec<Value>, place: Place, fused_depth: usize) {
+    pub(super) fn save(&mut self, block: &Block, values: Vec<Value>, tape_position: TapePosition, fused_depth: usize) {
         let mut tape = Tape::default();
-        let [index, length] = match place {
-            Place::Array { index, length } => [index, self.copier.new.int(length)],
-            Place::Stack => {
+        let [index, length] = match tape_position {
+            TapePosition::Array { index, length } => [index, self.copier.new.int(length)],
+            TapePosition::Stack => {
                 let (top, one) = (self.new_stack(), self.copier.new.int(1));
                 tape.top = Some(top);
                 self.raise(top, one)
@@ -101,7 +101,7 @@ impl Differentiator<'_> {
             self.copier.new.store(buffer, index, value);
             tape.values.push((old, buffer));
         }
-        self.sweep.tapes.insert(block_key(block), tape);
+        self.adjoints.tapes.insert(block_key(block), tape);
     }
 
     /// Pushes copies of the matrices that will not last until the reverse pass.
@@ -122,12 +122,12 @@ impl Differentiator<'_> {
                 buffer
             }));
         }
-        self.sweep.tapes.insert(statement_key(statement), Tape { top: Some(top), operands, ..Tape::default() });
+        self.adjoints.tapes.insert(statement_key(statement), Tape { top: Some(top), operands, ..Tape::default() });
     }
 
     /// Points each matrix that `save_matrices` saved at its copy.
     pub(super) fn restore_matrices(&mut self, statement: &Statement, matrices: &mut [Matrix]) {
-        let tape = self.sweep.tapes[&statement_key(statement)].clone();
+        let tape = self.adjoints.tapes[&statement_key(statement)].clone();
         for (matrix, saved) in matrices.iter_mut().zip(tape.operands).rev() {
             if let Some((buffer, top)) = saved.zip(tape.top) {
                 let size = self.copier.new.multiply(matrix.rows, matrix.columns);

@@ -17,7 +17,7 @@ pub struct Traits {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+pub enum Annotated {
     Block,
     Parameter,
     Variable,
@@ -27,23 +27,23 @@ pub enum Place {
 }
 
 /// Each annotation, with an example of what it takes in parentheses.
-const KNOWN: &[(&str, Place, &str)] = &[
-    ("sampler", Place::Block, "(nuts)"),
-    ("multimodal", Place::Block, ""),
-    ("nonsmooth", Place::Block, ""),
-    ("expensive", Place::Block, ""),
-    ("log_concave", Place::Block, ""),
-    ("block", Place::Parameter, "(name)"),
-    ("estimate", Place::Function, ""),
-    ("unnormalized", Place::Function, ""),
-    ("approximate", Place::Function, ""),
-    ("surrogate", Place::Function, "(function)"),
-    ("summary", Place::Sample, "(function)"),
-    ("elementwise", Place::LibraryFunction, ""),
-    ("vectorized", Place::LibraryFunction, ""),
+const KNOWN: &[(&str, Annotated, &str)] = &[
+    ("sampler", Annotated::Block, "(nuts)"),
+    ("multimodal", Annotated::Block, ""),
+    ("nonsmooth", Annotated::Block, ""),
+    ("expensive", Annotated::Block, ""),
+    ("log_concave", Annotated::Block, ""),
+    ("block", Annotated::Parameter, "(name)"),
+    ("estimate", Annotated::Function, ""),
+    ("unnormalized", Annotated::Function, ""),
+    ("approximate", Annotated::Function, ""),
+    ("surrogate", Annotated::Function, "(function)"),
+    ("summary", Annotated::Sample, "(function)"),
+    ("elementwise", Annotated::LibraryFunction, ""),
+    ("vectorized", Annotated::LibraryFunction, ""),
 ];
 
-impl Place {
+impl Annotated {
     fn text(self) -> &'static str {
         match self {
             Self::Block => "a block, such as `model`",
@@ -59,7 +59,7 @@ impl Place {
 /// The annotations that are well formed and in their place, each with the word in its parentheses.
 pub fn valid<'a>(
     annotations: &'a [Annotation],
-    place: Place,
+    place: Annotated,
     errors: &mut Vec<Diagnostic>,
 ) -> Vec<(&'a Annotation, Option<&'a Name>)> {
     let mut accepted: Vec<(&Annotation, _)> = Vec::new();
@@ -76,11 +76,11 @@ pub fn valid<'a>(
     accepted
 }
 
-fn problem(Annotation { name, settings }: &Annotation, place: Place) -> Option<Diagnostic> {
+fn problem(Annotation { name, settings }: &Annotation, place: Annotated) -> Option<Diagnostic> {
     let error = |message: String| Some(Diagnostic::new(name.span, message));
     let text = name.text.as_str();
     let Some(&(_, home, example)) = KNOWN.iter().find(|known| known.0 == text) else {
-        let public = KNOWN.iter().filter(|known| known.1 != Place::LibraryFunction).map(|known| known.0);
+        let public = KNOWN.iter().filter(|known| known.1 != Annotated::LibraryFunction).map(|known| known.0);
         let list = format!("the annotations are @{}", public.clone().collect::<Vec<_>>().join(", @"));
         let help = did_you_mean(text, public).map_or(list.clone(), |guess| format!("{guess}\n{list}"));
         return error(format!("there is no annotation `@{text}`")).map(|error| error.help(help));
@@ -100,7 +100,7 @@ fn problem(Annotation { name, settings }: &Annotation, place: Place) -> Option<D
 }
 
 pub fn on_block(annotations: &[Annotation], facts: &mut Facts, errors: &mut Vec<Diagnostic>) {
-    for (annotation, word) in valid(annotations, Place::Block, errors) {
+    for (annotation, word) in valid(annotations, Annotated::Block, errors) {
         match (annotation.name.text.as_str(), word) {
             (_, Some(name)) => {
                 let pairs = annotation.settings.iter();
@@ -119,7 +119,7 @@ pub fn on_block(annotations: &[Annotation], facts: &mut Facts, errors: &mut Vec<
 
 pub fn on_function(signature: &Signature, errors: &mut Vec<Diagnostic>) -> Traits {
     let Name { text: function, span } = &signature.name;
-    let place = if span.is_in_library() { Place::LibraryFunction } else { Place::Function };
+    let place = if span.is_in_library() { Annotated::LibraryFunction } else { Annotated::Function };
     let (density, draws) = (is_density(function), function.ends_with("_rng"));
     let mut traits = Traits::default();
     for (Annotation { name, .. }, word) in valid(&signature.annotations, place, errors) {

@@ -1,6 +1,6 @@
 //! Checks declarations.
 
-use super::annotations::{self, Place};
+use super::annotations::{self, Annotated};
 use super::scope::Role;
 use super::typed::*;
 use super::types::too_many_dimensions;
@@ -40,7 +40,7 @@ impl Checker<'_> {
             let error = Diagnostic::new(form_span, "a local variable cannot have a constraint");
             self.report(error.help(format!("declare it as a plain `{plain}`")));
         }
-        let place = if is_parameter { Place::Parameter } else { Place::Variable };
+        let place = if is_parameter { Annotated::Parameter } else { Annotated::Variable };
         let block = annotations::valid(&declaration.annotations, place, &mut self.errors).pop();
         let block = block.and_then(|(_, word)| Some(word?.text.clone()));
         let sizes = self.sizes(declaration);

@@ -11,7 +11,14 @@ use crate::shared::source::{Diagnostic, Span};
 struct Layout {
     names: &'static [(&'static str, Solver)],
     style: Style,
-    defaults: (f64, f64, i64),
+    defaults: Controls,
+}
+
+#[derive(Clone, Copy)]
+struct Controls {
+    relative: f64,
+    absolute: f64,
+    steps: i64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,32 +33,32 @@ const LAYOUTS: &[Layout] = &[
     Layout {
         names: &[("ode_rk45", Solver::Explicit), ("ode_ckrk", Solver::Explicit), ("dde_rk45", Solver::Delay)],
         style: Style::Variadic,
-        defaults: (1e-6, 1e-6, 1_000_000),
+        defaults: EXPLICIT_DEFAULTS,
     },
     Layout {
         names: &[("ode_bdf", Solver::Stiff), ("ode_adams", Solver::Stiff), (ADJOINT, Solver::Stiff)],
         style: Style::Variadic,
-        defaults: (1e-10, 1e-10, 100_000_000),
+        defaults: STIFF_DEFAULTS,
     },
     Layout {
         names: &[("solve_newton", Solver::Root), ("solve_powell", Solver::Root)],
         style: Style::Variadic,
-        defaults: (1e-10, 1e-6, 1000),
+        defaults: ROOT_DEFAULTS,
     },
     Layout {
         names: &[("integrate_ode_rk45", Solver::Explicit), ("integrate_ode", Solver::Explicit)],
         style: Style::Packed,
-        defaults: (1e-6, 1e-6, 1_000_000),
+        defaults: EXPLICIT_DEFAULTS,
     },
     Layout {
         names: &[("integrate_ode_bdf", Solver::Stiff), ("integrate_ode_adams", Solver::Stiff)],
         style: Style::Packed,
-        defaults: (1e-10, 1e-10, 100_000_000),
+        defaults: STIFF_DEFAULTS,
     },
     Layout {
         names: &[("algebra_solver", Solver::Root), ("algebra_solver_newton", Solver::Root)],
         style: Style::Packed,
-        defaults: (1e-10, 1e-6, 1000),
+        defaults: ROOT_DEFAULTS,
     },
     Layout { names: &[("integrate_1d", Solver::Integral)], style: Style::Packed, defaults: INTEGRAL_DEFAULTS },
     Layout {
@@ -64,8 +71,11 @@ const LAYOUTS: &[Layout] = &[
     },
 ];
 
+const EXPLICIT_DEFAULTS: Controls = Controls { relative: 1e-6, absolute: 1e-6, steps: 1_000_000 };
+const STIFF_DEFAULTS: Controls = Controls { relative: 1e-10, absolute: 1e-10, steps: 100_000_000 };
+const ROOT_DEFAULTS: Controls = Controls { relative: 1e-10, absolute: 1e-6, steps: 1000 };
 /// The tolerance is the square root of the machine's precision.
-const INTEGRAL_DEFAULTS: (f64, f64, i64) = (1.0 / (1 << 26) as f64, 0.0, 1_000_000);
+const INTEGRAL_DEFAULTS: Controls = Controls { relative: 1.0 / (1 << 26) as f64, absolute: 0.0, steps: 1_000_000 };
 const ADJOINT: &str = "ode_adjoint_tol_ctl";
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -175,7 +185,7 @@ impl Checker<'_> {
     ) -> Option<(Kind, Type)> {
         let (span, contract) = (name.span, Contract::new(solver, layout.style));
         let inputs = self.take(name, &mut arguments, &contract.inputs)?;
-        let (relative, absolute, steps) = layout.defaults;
+        let Controls { relative, absolute, steps } = layout.defaults;
         let mut controls =
             [Expression::real(relative, span), Expression::real(absolute, span), Expression::int(steps, span)];
         let wanted =

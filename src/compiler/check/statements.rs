@@ -1,6 +1,6 @@
 //! Checks statements.
 
-use super::annotations::{self, Place};
+use super::annotations::{self, Annotated};
 use super::calls::stand_in;
 use super::intractable::summary_error;
 use super::scope::Role;
@@ -267,8 +267,9 @@ impl Checker<'_> {
         let wanted = if is_discrete { Type::INT } else { Type::REAL };
         let limit = |limit: &Option<_>| Some(self.value_of(limit.as_ref()?, wanted, "a limit of this distribution"));
         let [lower, upper] = sample.truncation.each_ref().map(limit);
-        let summary =
-            annotations::valid(&sample.annotations, Place::Sample, &mut self.errors).pop().and_then(|(_, word)| word);
+        let summary = annotations::valid(&sample.annotations, Annotated::Sample, &mut self.errors)
+            .pop()
+            .and_then(|(_, word)| word);
         let Name { text: name, span: at } = &sample.distribution;
         let suffixed = |suffix: &str| Name { text: format!("{name}{suffix}"), span: *at };
         let suffixes = if is_discrete { ["_lpmf", "_lpdf"] } else { ["_lpdf", "_lpmf"] };

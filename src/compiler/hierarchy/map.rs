@@ -10,8 +10,9 @@ use super::pool::UNKNOWN;
 use crate::compiler::ir::*;
 use crate::shared::math::special::Special;
 
-/// With precisions kept in this range and locations finite, the map is a bijection wherever the model is.
-const PRECISIONS: (f64, f64) = (1e-150, 1e150);
+/// With precisions kept between these and locations finite, the map is a bijection wherever the model is.
+const LEAST_PRECISION: f64 = 1e-150;
+const MOST_PRECISION: f64 = 1e150;
 /// The step, in scales, of the difference that gives a kernel's slope.
 const STEP: f64 = 1e-3;
 
@@ -159,7 +160,7 @@ impl<'a> Emitter<'a> {
         let mut location = self.column(run.iter().map(|link| link.location).collect());
         let precision = self.column(run.iter().map(|link| link.precision).collect());
         let new = &mut *self.new;
-        let [zero, infinity, least, most] = [0.0, f64::INFINITY, PRECISIONS.0, PRECISIONS.1].map(|x| new.real(x));
+        let [zero, infinity, least, most] = [0.0, f64::INFINITY, LEAST_PRECISION, MOST_PRECISION].map(|x| new.real(x));
         if !matches!(new.op(location), Op::Load(..)) {
             let size = new.unary(Unary::Abs, location);
             let is_finite = new.binary(Binary::Less, size, infinity);

@@ -8,8 +8,10 @@ use super::links::Link;
 use super::pool::{Pool, UNKNOWN};
 use crate::compiler::ir::Value;
 
-/// The most operations in one link's expressions, and in those of the first links of all runs.
-const MOST_OPERATIONS: (usize, usize) = (1000, 5000);
+/// The most operations in one link's expressions.
+const LARGEST_LINK: usize = 1000;
+/// The most operations in the first links of all runs.
+const LARGEST_MAP: usize = 5000;
 
 /// A link that is yet to be placed.
 struct Waiting {
@@ -58,7 +60,7 @@ pub fn runs(pool: &Pool, links: &[Link], dimension: usize) -> Vec<Vec<Link>> {
         if let Some(placed) = waiting[coordinate].take().filter(|_| next.is_some()) {
             if open_kind != kind {
                 operations += placed.operations;
-                if operations > MOST_OPERATIONS.1 {
+                if operations > LARGEST_MAP {
                     return runs;
                 }
                 runs.push(Vec::new());
@@ -101,7 +103,7 @@ fn take_first(queues: &mut BTreeMap<usize, VecDeque<usize>>, kind: usize) -> Opt
 fn coordinates(pool: &Pool, roots: &[Value], seen: &mut FxHashSet<Value>) -> Option<Vec<usize>> {
     let (mut found, mut pending) = (Vec::new(), roots.to_vec());
     while let Some(value) = pending.pop() {
-        if value == UNKNOWN || seen.len() > MOST_OPERATIONS.0 {
+        if value == UNKNOWN || seen.len() > LARGEST_LINK {
             return None;
         }
         if seen.insert(value) {

@@ -87,9 +87,11 @@ impl Pool {
 
     /// Any operation but a constant or a load.
     pub fn apply(&mut self, op: Op) -> Value {
+        if let Some(number) = op.evaluate(|operand| self.as_number(operand)) {
+            return self.number(number);
+        }
         let ty = |value: Value| self.nodes[value.index()].ty;
-        let (ty, bits) = match op {
-            Op::Unary(op, a) => (op.result_type(ty(a)), self.as_number(a).map(|a| op.apply(a).bits())),
+        let ty = match op {
             Op::Binary(Binary::Add, a, b) if let Op::Unary(Unary::Negate, subtracted) = self.op(b) => {
                 return self.binary(Binary::Subtract, a, subtracted);
             }
@@ -97,33 +99,26 @@ impl Pool {
                 let added = self.real(0.0 - subtracted);
                 return self.binary(Binary::Add, a, added);
             }
-            Op::Binary(op, a, b) => {
-                let numbers = self.as_number(a).zip(self.as_number(b));
-                (op.result_type(ty(a)), numbers.map(|(a, b)| op.apply(a.ty(), a.bits(), b.bits())))
+            Op::Select(condition, a, b) if let Some(truth) = self.as_int(condition) => {
+                return if truth != 0 { a } else { b };
             }
-            Op::Select(condition, a, b) => match self.as_int(condition) {
-                Some(truth) => return if truth != 0 { a } else { b },
-                None => (ty(a), None),
-            },
             Op::Special(Special::Log, [x, ..]) if let Op::Special(Special::Exp, [exponent, ..]) = self.op(x) => {
                 return exponent;
             }
-            Op::Special(function, arguments) => {
-                let [a, b, c, d] = arguments.map(|argument| self.as_number(argument).map(Number::to_real));
-                let result = || Some(function.scalar()(a?, b?, c?, d?).to_bits());
-                (Type::Real, result())
-            }
             Op::Derive { value, input, .. } if !self.varies(input) => return value,
-            _ => (Type::Real, None),
+            Op::Unary(op, a) => op.result_type(ty(a)),
+            Op::Binary(op, a, _) => op.result_type(ty(a)),
+            Op::Select(_, a, _) => ty(a),
+            _ => Type::Real,
         };
-        self.intern(bits.map_or(op, |bits| Op::Constant(ty, bits)), ty)
+        self.intern(op, ty)
     }
 
     fn intern(&mut self, op: Op, ty: Type) -> Value {
         let Self { nodes, numbers } = self;
         *numbers.entry(op).or_insert_with(|| {
             let form = match op {
-                Op::Constant(..) => FxBuildHasher.hash_one(Op::Constant(ty, 0)),
+                Op::Constant(..) => FxBuildHasher.hash_one(ty),
                 _ => op.operands().fold(FxBuildHasher.hash_one(op.map(|_| UNKNOWN)), |form, operand| {
                     FxBuildHasher.hash_one((form, nodes[operand.index()].form))
                 }),

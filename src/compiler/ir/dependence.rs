@@ -111,11 +111,7 @@ impl Dependence {
         match program.op(value) {
             _ if self.smooth && program.ty(value) == Type::Int => false,
             Op::Unary(Unary::Detach | Unary::Floor | Unary::Ceil, _) if self.smooth => false,
-            Op::Special(function, _)
-                if self.smooth && !matches!(function, Special::Exp | Special::Log | Special::Log1p) =>
-            {
-                false
-            }
+            Op::Special(function, _) if self.smooth && Slope::of(function).is_none() => false,
             Op::Derive { value, input, .. } if self.smooth => self.value(value) || self.value(input),
             Op::Load(buffer, index) => self.buffer(buffer) || self.value(index),
             op => op.operands().any(|operand| self.value(operand)),

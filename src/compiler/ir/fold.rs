@@ -43,6 +43,9 @@ impl Program {
 impl Builder {
     /// A simpler value that equals `op`, if there is one.
     pub(super) fn fold(&mut self, op: Op) -> Option<Value> {
+        if let Some(number) = op.evaluate(|operand| self.as_number(operand)) {
+            return Some(self.number(number));
+        }
         match op {
             Op::Load(buffer, index) => {
                 let numbers = self.contents(buffer)?;
@@ -57,23 +60,16 @@ impl Builder {
             Op::Special(Special::Log, [x, ..]) if let Op::Special(Special::Exp, [exponent, ..]) = self.op(x) => {
                 Some(exponent)
             }
-            Op::Special(function, arguments) => {
-                let [a, b, c, d] = arguments.map(|argument| self.as_real(argument));
-                Some(self.real(function.scalar()(a?, b?, c?, d?)))
-            }
             Op::Derive { value, input, partial } => {
                 let is_fixed = matches!(self.op(input), Op::Constant(..) | Op::Unary(Unary::ToReal | Unary::Detach, _))
                     || matches!(self.op(input), Op::Load(buffer, _) if self.contents(buffer).is_some());
                 (is_fixed || self.is_zero(partial)).then_some(value)
             }
-            Op::Constant(..) | Op::Opaque => None,
+            Op::Constant(..) | Op::Opaque | Op::Special(..) => None,
         }
     }
 
     fn fold_unary(&mut self, op: Unary, a: Value) -> Option<Value> {
-        if let Some(number) = self.as_number(a) {
-            return Some(self.number(op.apply(number)));
-        }
         match (op, self.op(a)) {
             (Unary::Negate, Op::Unary(Unary::Negate, inner)) | (Unary::Not, Op::Unary(Unary::Not, inner)) => {
                 Some(inner)
@@ -123,9 +119,6 @@ impl Builder {
         let ty = self.ty(a);
         debug_assert_eq!(ty, self.ty(b), "{op:?}");
         let (left, right) = (self.as_number(a), self.as_number(b));
-        if let (Some(x), Some(y)) = (left, right) {
-            return Some(self.emit(Op::Constant(op.result_type(ty), op.apply(ty, x.bits(), y.bits()))));
-        }
         // One order of operands lets equal operations be shared, with any constant on the right.
         let commutes = matches!(op, Add | Multiply | Times | StrongMultiply | Equal | NotEqual | And | Or);
         if commutes && (left.is_some() || right.is_none() && a > b) {

@@ -199,8 +199,8 @@ impl<'a> Interpreter<'a> {
                 self.values[result.index()] =
                     draw.sample(arguments.map(|argument| self.real(argument)), &mut self.rng).to_bits();
             }
-            Statement::Write { channel, piece: Piece::Text(ref text) } => self.host.write(channel, text),
-            Statement::Write { channel, piece: Piece::Number(value) } => {
+            Statement::Write { channel, fragment: Fragment::Text(ref text) } => self.host.write(channel, text),
+            Statement::Write { channel, fragment: Fragment::Number(value) } => {
                 self.host.write(channel, &self.number(value).to_string())
             }
             _ => unreachable!("`block` runs the common statements"),

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use builder::Builder;
 pub use copier::Copier;
-pub use op::{Binary, Number, Op, Type, Unary};
+pub use op::{Binary, Number, Op, Slope, Type, Unary};
 pub use range::Range;
 pub use visit::{Access, walk};
 
@@ -188,7 +188,7 @@ pub enum Statement {
     /// Appends to a line: `Channel::Print` is printed at a newline, `Channel::Failure` precedes a failed check's message.
     Write {
         channel: Channel,
-        piece: Piece,
+        fragment: Fragment,
     },
 }
 
@@ -253,7 +253,7 @@ pub enum Channel {
 }
 
 #[derive(Clone, Debug)]
-pub enum Piece {
+pub enum Fragment {
     Text(Arc<str>),
     Number(Value),
 }

@@ -17,26 +17,47 @@ pub enum Number {
 }
 
 /// No operation traps, so any of them but a load may be computed early.
+///
+/// A pass that keeps expressions of its own gives it other types of operand and of buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Op {
+pub enum Op<V = Value, B = Buffer> {
     Constant(Type, u64),
     /// Defined by its statement: a loop's index or a random draw.
     Opaque,
-    Load(Buffer, Value),
-    Unary(Unary, Value),
+    Load(B, V),
+    Unary(Unary, V),
     /// Both operands have the same type.
-    Binary(Binary, Value, Value),
+    Binary(Binary, V, V),
     /// The second operand if the first, a truth value, is 1, and else the third.
-    Select(Value, Value, Value),
-    /// Arguments past the function's arity repeat the first. Only exp, log and log1p have derivatives;
-    /// the others count as detached.
-    Special(Special, [Value; 4]),
+    Select(V, V, V),
+    /// Arguments past the function's arity repeat the first. One that has no `Slope` counts as detached.
+    Special(Special, [V; 4]),
     /// Equals `value`, but its derivative with respect to `input` is greater by `partial`.
     Derive {
-        value: Value,
-        input: Value,
-        partial: Value,
+        value: V,
+        input: V,
+        partial: V,
     },
+}
+
+/// The derivative of a function that the compiler differentiates itself. The library declares the others.
+#[derive(Clone, Copy)]
+pub enum Slope {
+    /// The function's own value.
+    Itself,
+    /// One over the argument plus this.
+    Reciprocal(f64),
+}
+
+impl Slope {
+    pub fn of(function: Special) -> Option<Self> {
+        match function {
+            Special::Exp => Some(Self::Itself),
+            Special::Log => Some(Self::Reciprocal(0.0)),
+            Special::Log1p => Some(Self::Reciprocal(1.0)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,30 +145,50 @@ impl std::fmt::Display for Number {
     }
 }
 
-impl Op {
-    pub fn operands(self) -> impl Iterator<Item = Value> {
-        let unused = Value(0);
+impl<V: Copy, B: Copy> Op<V, B> {
+    pub fn operands(self) -> impl Iterator<Item = V> {
         let (operands, count) = match self {
-            Self::Constant(..) | Self::Opaque => ([unused; 4], 0),
-            Self::Load(_, a) | Self::Unary(_, a) => ([a; 4], 1),
-            Self::Binary(_, a, b) => ([a, b, unused, unused], 2),
-            Self::Select(a, b, c) | Self::Derive { value: a, input: b, partial: c } => ([a, b, c, unused], 3),
-            Self::Special(function, arguments) => (arguments, function.arity()),
+            Self::Constant(..) | Self::Opaque => (None, 0),
+            Self::Load(_, a) | Self::Unary(_, a) => (Some([a; 4]), 1),
+            Self::Binary(_, a, b) => (Some([a, b, b, b]), 2),
+            Self::Select(a, b, c) | Self::Derive { value: a, input: b, partial: c } => (Some([a, b, c, c]), 3),
+            Self::Special(function, arguments) => (Some(arguments), function.arity()),
         };
-        operands.into_iter().take(count)
+        (0..count).filter_map(move |at| Some(operands?[at]))
     }
 
-    pub fn map(self, mut new: impl FnMut(Value) -> Value) -> Self {
+    pub fn map(self, new: impl FnMut(V) -> V) -> Self {
+        self.convert(new, |buffer| buffer)
+    }
+
+    pub fn convert<W, C>(self, mut new: impl FnMut(V) -> W, buffer: impl FnOnce(B) -> C) -> Op<W, C> {
         match self {
-            Self::Constant(..) | Self::Opaque => self,
-            Self::Load(buffer, index) => Self::Load(buffer, new(index)),
-            Self::Unary(op, a) => Self::Unary(op, new(a)),
-            Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
-            Self::Select(a, b, c) => Self::Select(new(a), new(b), new(c)),
-            Self::Special(function, arguments) => Self::Special(function, arguments.map(new)),
+            Self::Constant(ty, bits) => Op::Constant(ty, bits),
+            Self::Opaque => Op::Opaque,
+            Self::Load(from, index) => Op::Load(buffer(from), new(index)),
+            Self::Unary(op, a) => Op::Unary(op, new(a)),
+            Self::Binary(op, a, b) => Op::Binary(op, new(a), new(b)),
+            Self::Select(a, b, c) => Op::Select(new(a), new(b), new(c)),
+            Self::Special(function, arguments) => Op::Special(function, arguments.map(new)),
             Self::Derive { value, input, partial } => {
-                Self::Derive { value: new(value), input: new(input), partial: new(partial) }
+                Op::Derive { value: new(value), input: new(input), partial: new(partial) }
             }
+        }
+    }
+
+    /// The result of an arithmetic operation, if `number` knows all its operands.
+    pub fn evaluate(self, number: impl Fn(V) -> Option<Number>) -> Option<Number> {
+        match self {
+            Self::Unary(op, a) => Some(op.apply(number(a)?)),
+            Self::Binary(op, a, b) => {
+                let (a, b) = (number(a)?, number(b)?);
+                Some(Number::from_bits(op.result_type(a.ty()), op.apply(a.ty(), a.bits(), b.bits())))
+            }
+            Self::Special(function, arguments) => {
+                let [a, b, c, d] = arguments.map(|argument| number(argument).map(Number::to_real));
+                Some(Number::Real(function.scalar()(a?, b?, c?, d?)))
+            }
+            _ => None,
         }
     }
 }

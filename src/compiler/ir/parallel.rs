@@ -49,11 +49,11 @@ pub struct ParallelLoop {
 struct Touch {
     buffer: Buffer,
     index: Value,
-    kind: Kind,
+    kind: MemoryOp,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum MemoryOp {
     Load,
     Store,
     Accumulate,
@@ -69,12 +69,12 @@ impl ParallelLoop {
                     if let Op::Load(buffer, index) = program.op(value)
                         && !program.is_read_only(buffer)
                     {
-                        touches.push(Touch { buffer, index, kind: Kind::Load });
+                        touches.push(Touch { buffer, index, kind: MemoryOp::Load });
                     }
                 }
-                Statement::Store { buffer, index, .. } => touches.push(Touch { buffer, index, kind: Kind::Store }),
+                Statement::Store { buffer, index, .. } => touches.push(Touch { buffer, index, kind: MemoryOp::Store }),
                 Statement::Accumulate { buffer, index, .. } => {
-                    touches.push(Touch { buffer, index, kind: Kind::Accumulate })
+                    touches.push(Touch { buffer, index, kind: MemoryOp::Accumulate })
                 }
                 Statement::Target(_) | Statement::Check { .. } => {}
                 _ => return None,
@@ -83,7 +83,7 @@ impl ParallelLoop {
         let mut this = Self { strides: Strides::of(program, index, body), ordered: Vec::new() };
         touches.sort_by_key(|touch| touch.buffer);
         for touches in touches.chunk_by(|a, b| a.buffer == b.buffer) {
-            if touches.iter().any(|touch| touch.kind != touches[0].kind || touch.kind == Kind::Store) {
+            if touches.iter().any(|touch| touch.kind != touches[0].kind || touch.kind == MemoryOp::Store) {
                 this.ordered.push(touches[0].buffer);
                 if !this.are_private(program, touches, program.trip_count(start, end)) {
                     return None;

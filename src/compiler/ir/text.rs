@@ -172,8 +172,10 @@ impl Printer<'_> {
             &Statement::Random { result, draw, arguments } => {
                 format!("{} = draw {} {}", self.value(result), draw.name(), self.list(arguments))
             }
-            Statement::Write { channel, piece: Piece::Text(text) } => format!("write {} {text:?}", snake_case(channel)),
-            Statement::Write { channel, piece: Piece::Number(number) } => {
+            Statement::Write { channel, fragment: Fragment::Text(text) } => {
+                format!("write {} {text:?}", snake_case(channel))
+            }
+            Statement::Write { channel, fragment: Fragment::Number(number) } => {
                 format!("write {} {}", snake_case(channel), self.value(*number))
             }
         }

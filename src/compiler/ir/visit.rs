@@ -191,12 +191,12 @@ impl Statement {
                 Self::Map { function, input: b(input, Read), output: b(output, Write), length: v(length) }
             }
             &Self::Random { result, draw, arguments } => Self::Random { result, draw, arguments: arguments.map(v) },
-            Self::Write { channel, piece } => {
-                let piece = match piece {
-                    Piece::Number(number) => Piece::Number(v(*number)),
+            Self::Write { channel, fragment } => {
+                let fragment = match fragment {
+                    Fragment::Number(number) => Fragment::Number(v(*number)),
                     text => text.clone(),
                 };
-                Self::Write { channel: *channel, piece }
+                Self::Write { channel: *channel, fragment }
             }
         }
     }

@@ -6,8 +6,10 @@ use crate::compiler::ir::*;
 /// The most variables that one block adds to those in scope. Cranelift's memory grows with their number times the
 /// size of the function.
 const MOST_VARIABLES: usize = 256;
-/// The longest buffer on the machine stack, and the most elements there in one function.
-const MOST_ON_STACK: (i64, i64) = (512, 8192);
+/// The longest buffer on the machine stack.
+const LONGEST_ON_STACK: i64 = 512;
+/// The most elements there in one function.
+const STACK_ROOM: i64 = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Home {
@@ -62,7 +64,7 @@ impl Layout {
             }
         }
         for (number, body) in program.bodies().enumerate() {
-            Placer { layout: &mut this, program, reach: &reach, is_main: number == 0, stack_room: MOST_ON_STACK.1 }
+            Placer { layout: &mut this, program, reach: &reach, is_main: number == 0, stack_room: STACK_ROOM }
                 .block(body, 0);
         }
         this
@@ -97,7 +99,7 @@ impl Placer<'_> {
                     variables += length as usize;
                     Home::Registers { first: variables - length as usize, count: length as usize }
                 }
-                Some(length) if (0..=MOST_ON_STACK.0.min(self.stack_room)).contains(&length) => {
+                Some(length) if (0..=LONGEST_ON_STACK.min(self.stack_room)).contains(&length) => {
                     self.stack_room -= length;
                     Home::Stack(length as usize)
                 }

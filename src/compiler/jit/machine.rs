@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use super::Code;
 use super::layout::Home;
 use crate::compiler::ir::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, System, with_stack};
-use crate::compiler::ir::{Buffer, Function, Number, Piece, Solve, Statement};
+use crate::compiler::ir::{Buffer, Fragment, Function, Number, Solve, Statement};
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
 use crate::shared::math::random::Draw;
@@ -22,11 +22,11 @@ use crate::shared::math::special::Kernel;
 /// 0, or a `Halt`.
 pub type Status = u64;
 /// A compiled function, which takes the machine and the slots of its depth of calls.
-pub type Entry = unsafe extern "C" fn(*mut Machine, *mut Slot) -> Status;
+pub type EntryPoint = unsafe extern "C" fn(*mut Machine, *mut HeapSlot) -> Status;
 
 /// A growable buffer. Compiled code reads the first two fields.
 #[repr(C)]
-pub struct Slot {
+pub struct HeapSlot {
     pub start: *mut u64,
     pub length: usize,
     elements: Vec<u64>,
@@ -37,13 +37,13 @@ pub struct Machine<'a> {
     pub(super) target: f64,
     pub(super) input: *const f64,
     pub(super) output: *mut f64,
-    pub(super) global_slots: *mut Slot,
+    pub(super) global_slots: *mut HeapSlot,
     /// The interrupt flag of the thread that made the machine, which `_flag` keeps alive.
     pub(super) interrupt: *const bool,
     _flag: Arc<AtomicBool>,
     code: &'a Code,
-    globals: Vec<Slot>,
-    frames: Vec<Vec<Slot>>,
+    globals: Vec<HeapSlot>,
+    frames: Vec<Vec<HeapSlot>>,
     depth: usize,
     elements: usize,
     rng: *mut Rng,
@@ -53,8 +53,8 @@ pub struct Machine<'a> {
 // SAFETY: the pointers lead into the machine's own heap memory, or are set afresh by each run.
 unsafe impl Send for Machine<'_> {}
 
-fn slots(count: usize) -> Vec<Slot> {
-    (0..count).map(|_| Slot { start: std::ptr::dangling_mut(), length: 0, elements: Vec::new() }).collect()
+fn slots(count: usize) -> Vec<HeapSlot> {
+    (0..count).map(|_| HeapSlot { start: std::ptr::dangling_mut(), length: 0, elements: Vec::new() }).collect()
 }
 
 fn status(result: Result<(), Halt>) -> Status {
@@ -119,7 +119,7 @@ impl<'a> Machine<'a> {
 /// Grows a slot to `length` with zeros, or, if `refills` is not 0, gives it exactly that many copies of `fill`.
 pub unsafe extern "C" fn allocate(
     machine: *mut Machine,
-    slot: *mut Slot,
+    slot: *mut HeapSlot,
     length: usize,
     refills: u64,
     fill: u64,
@@ -169,13 +169,13 @@ pub unsafe extern "C" fn call(machine: *mut Machine, function: u64) -> Status {
     status(unsafe { deeper(machine, |frame| outcome(entry(machine, Function(function as u32))(machine, frame))) })
 }
 
-unsafe fn entry(machine: *mut Machine, function: Function) -> Entry {
+unsafe fn entry(machine: *mut Machine, function: Function) -> EntryPoint {
     // SAFETY: see the module's comment.
     unsafe { (*machine).code }.entries[1 + function.index()]
 }
 
 /// Runs `body` with the slots of the next depth of calls.
-unsafe fn deeper(machine: *mut Machine, body: impl FnOnce(*mut Slot) -> Result<(), Halt>) -> Result<(), Halt> {
+unsafe fn deeper(machine: *mut Machine, body: impl FnOnce(*mut HeapSlot) -> Result<(), Halt>) -> Result<(), Halt> {
     // SAFETY: see the module's comment.
     let this = unsafe { &mut *machine };
     if this.depth == MOST_CALLS {
@@ -251,8 +251,8 @@ unsafe fn perform_statement(machine: *mut Machine, statement: &Statement, words:
             }
             Statement::Solve(solve) => return deeper(machine, |frame| run_solver(machine, frame, solve, words)),
             Statement::Random { draw, .. } => *words = draw.sample(*words.cast(), &mut *(*machine).rng).to_bits(),
-            Statement::Write { channel, piece: Piece::Text(text) } => (*machine).host.write(*channel, text),
-            Statement::Write { channel, piece: Piece::Number(value) } => {
+            Statement::Write { channel, fragment: Fragment::Text(text) } => (*machine).host.write(*channel, text),
+            Statement::Write { channel, fragment: Fragment::Number(value) } => {
                 let number = Number::from_bits((*machine).code.program.ty(*value), *words);
                 (*machine).host.write(*channel, &number.to_string());
             }
@@ -262,13 +262,13 @@ unsafe fn perform_statement(machine: *mut Machine, statement: &Statement, words:
     Ok(())
 }
 
-unsafe fn run_solver(machine: *mut Machine, frame: *mut Slot, solve: &Solve, words: *mut u64) -> Result<(), Halt> {
+unsafe fn run_solver(machine: *mut Machine, frame: *mut HeapSlot, solve: &Solve, words: *mut u64) -> Result<(), Halt> {
     // SAFETY: see the module's comment.
     unsafe {
         let [inputs, outputs, jacobian] = *words.cast::<[*mut f64; 3]>();
         let sizes = SolveSizes::new(*words.add(3).cast());
         let mut scratch = (*machine).host.solvers.pop().unwrap_or_default();
-        let mut system = System::new(Frame { machine, slots: frame }, solve);
+        let mut system = System::new(CompiledSystem { machine, slots: frame }, solve);
         let solved = solve.solver.solve(
             &mut system,
             &sizes.problem(solve, from_raw_parts(inputs, sizes.inputs)).hurried_if((*machine).host.is_hurried),
@@ -281,9 +281,9 @@ unsafe fn run_solver(machine: *mut Machine, frame: *mut Slot, solve: &Solve, wor
     }
 }
 
-struct Frame<'a> {
+struct CompiledSystem<'a> {
     machine: *mut Machine<'a>,
-    slots: *mut Slot,
+    slots: *mut HeapSlot,
 }
 
 /// An element at a time: the code has just stored these singly, and a wider load would have to wait for them.
@@ -294,7 +294,7 @@ unsafe fn copy(from: *const f64, to: *mut f64, length: usize) {
     }
 }
 
-impl Caller for Frame<'_> {
+impl Caller for CompiledSystem<'_> {
     #[inline]
     fn call(&mut self, function: Function, buffer: Buffer, argument: &[f64]) -> Result<(), Halt> {
         // SAFETY: see the module's comment.

@@ -10,7 +10,7 @@ use cranelift::prelude::{
 
 use super::control::{Form, Translator};
 use super::layout::Home;
-use super::machine::{self, Machine, Slot};
+use super::machine::{self, HeapSlot, Machine};
 use crate::compiler::ir::*;
 
 pub const ALIGNED: MemFlagsData = MemFlagsData::trusted();
@@ -53,8 +53,10 @@ impl Translator<'_> {
     /// A table of slots, and the offset in it of a buffer's.
     fn slot(&mut self, buffer: Buffer) -> (clif::Value, usize) {
         match self.layout.homes[buffer.index()] {
-            Home::Global(at) => (self.field(self.machine, offset_of!(Machine, global_slots)), at * size_of::<Slot>()),
-            Home::Frame(at) => (self.frame, at * size_of::<Slot>()),
+            Home::Global(at) => {
+                (self.field(self.machine, offset_of!(Machine, global_slots)), at * size_of::<HeapSlot>())
+            }
+            Home::Frame(at) => (self.frame, at * size_of::<HeapSlot>()),
             _ => unreachable!("the buffer has no slot"),
         }
     }
@@ -69,7 +71,7 @@ impl Translator<'_> {
             (_, Some(&Local::Heap(start))) => start,
             _ => {
                 let (table, offset) = self.slot(buffer);
-                self.field(table, offset + offset_of!(Slot, start))
+                self.field(table, offset + offset_of!(HeapSlot, start))
             }
         }
     }
@@ -134,7 +136,7 @@ impl Translator<'_> {
         let ((table, offset), length) = (self.slot(buffer), self.int(length));
         let done = self.code.create_block();
         if fill.is_none() {
-            let (held, short) = (self.field(table, offset + offset_of!(Slot, length)), self.code.create_block());
+            let (held, short) = (self.field(table, offset + offset_of!(HeapSlot, length)), self.code.create_block());
             let is_short = self.code.ins().icmp(IntCC::UnsignedLessThan, held, length);
             self.code.ins().brif(is_short, short, &[], done, &[]);
             self.code.set_cold_block(short);

@@ -21,7 +21,7 @@ use cranelift_module::{Module, default_libcall_names};
 
 use self::control::Translator;
 use self::layout::Layout;
-use self::machine::Entry;
+use self::machine::EntryPoint;
 pub use self::machine::Machine;
 use super::ir::Program;
 
@@ -30,7 +30,7 @@ pub struct Code {
     program: Arc<Program>,
     layout: Layout,
     /// `main`, then each function.
-    entries: Vec<Entry>,
+    entries: Vec<EntryPoint>,
     module: ManuallyDrop<JITModule>,
 }
 
@@ -97,8 +97,9 @@ impl Code {
         }
         self.module.finalize_definitions()?;
         let addresses = functions.into_iter().map(|function| self.module.get_finalized_function(function));
-        // SAFETY: each function was given the signature of `Entry`, in the platform's calling convention.
-        self.entries = addresses.map(|address| unsafe { std::mem::transmute::<*const u8, Entry>(address) }).collect();
+        // SAFETY: each function was given the signature of `EntryPoint`, in the platform's calling convention.
+        self.entries =
+            addresses.map(|address| unsafe { std::mem::transmute::<*const u8, EntryPoint>(address) }).collect();
         Ok(())
     }
 }

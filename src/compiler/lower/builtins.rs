@@ -4,7 +4,7 @@ use super::terms::Term;
 use super::{Lowering, Result};
 use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Builtin, Expression, Kind};
-use crate::compiler::ir::{self, Binary, Channel, Failure, Piece, Statement, Unary, Value};
+use crate::compiler::ir::{self, Binary, Channel, Failure, Fragment, Statement, Unary, Value};
 use crate::shared::math::special::Special;
 
 impl Lowering<'_> {
@@ -171,7 +171,7 @@ impl Lowering<'_> {
     }
 
     fn write_text(&mut self, channel: Channel, text: &str) {
-        self.ir.push(Statement::Write { channel, piece: Piece::Text(text.into()) });
+        self.ir.push(Statement::Write { channel, fragment: Fragment::Text(text.into()) });
     }
 
     fn write_all(&mut self, channel: Channel, arguments: &[Expression]) -> Result<()> {
@@ -188,7 +188,7 @@ impl Lowering<'_> {
 
     fn write(&mut self, channel: Channel, term: &Term) -> Result<()> {
         if term.is_scalar() {
-            self.ir.push(Statement::Write { channel, piece: Piece::Number(term.value()) });
+            self.ir.push(Statement::Write { channel, fragment: Fragment::Number(term.value()) });
             return Ok(());
         }
         self.write_text(channel, "[");

@@ -89,7 +89,7 @@ enum Goal {
     Values,
     Density(Part),
     Observations(observations::Observations),
-    Prior(prior::Sweep),
+    Prior(prior::PriorPass),
     Task(intractable::Row),
 }
 

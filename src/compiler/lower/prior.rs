@@ -13,7 +13,7 @@ use crate::compiler::syntax::tree::{Form, SectionKind};
 use crate::shared::source::Diagnostic;
 
 /// Sets of parameters are the bits of `Variable::depends`.
-pub struct Sweep {
+pub struct PriorPass {
     drawn: u64,
     drawing: u64,
     /// Draws nothing, and looks for terms that rule out exact draws.
@@ -28,7 +28,7 @@ impl<'a> Lowering<'a> {
     /// Fails unless every term of the prior is a density for a parameter.
     pub fn survey_prior(mut self) -> Result<()> {
         self.parameters(false)?;
-        self.sweep(Sweep { drawn: u64::MAX, drawing: 0, is_survey: true })
+        self.prior_pass(PriorPass { drawn: u64::MAX, drawing: 0, is_survey: true })
     }
 
     /// Writes the parameters. The point is ignored.
@@ -54,21 +54,21 @@ impl<'a> Lowering<'a> {
                 )]);
             }
             let drawing = ready.iter().fold(0, |set, (_, variable, _)| set | variable.depends);
-            self.sweep(Sweep { drawn, drawing, is_survey: false })?;
+            self.prior_pass(PriorPass { drawn, drawing, is_survey: false })?;
             drawn |= drawing;
             self.goal = Goal::Values;
             ready
                 .iter()
                 .try_for_each(|(declaration, variable, _)| self.at(variable.span, |this| this.complete(declaration)))?;
         }
-        self.sweep(Sweep { drawn: u64::MAX, drawing: 0, is_survey: false })?;
+        self.prior_pass(PriorPass { drawn: u64::MAX, drawing: 0, is_survey: false })?;
         let values: Vec<_> = parameters.iter().map(|(declaration, _)| self.binding(declaration.variable)).collect();
         self.write_row(&values)?;
         Ok(self.finish())
     }
 
-    fn sweep(&mut self, sweep: Sweep) -> Result<()> {
-        self.goal = Goal::Prior(sweep);
+    fn prior_pass(&mut self, prior_pass: PriorPass) -> Result<()> {
+        self.goal = Goal::Prior(prior_pass);
         self.section(SectionKind::TransformedParameters)?;
         self.section(SectionKind::Model)
     }
@@ -102,16 +102,16 @@ impl<'a> Lowering<'a> {
 
     /// Whether a variable of the blocks cannot be computed yet.
     pub(super) fn is_undrawn(&self, variable: VariableId) -> bool {
-        let Goal::Prior(sweep) = &self.goal else { return false };
-        self.inlining.is_empty() && self.frame.locals.variables[variable].depends & !sweep.drawn != 0
+        let Goal::Prior(prior_pass) = &self.goal else { return false };
+        self.inlining.is_empty() && self.frame.locals.variables[variable].depends & !prior_pass.drawn != 0
     }
 
     pub(super) fn skips_statement(&self, statement: &Statement) -> bool {
-        let Goal::Prior(sweep) = &self.goal else { return false };
+        let Goal::Prior(prior_pass) = &self.goal else { return false };
         match &statement.kind {
             StatementKind::Declare(_) | StatementKind::Sample(_) | StatementKind::Target(_) => false,
             StatementKind::Assign(assignment) => self.is_undrawn(assignment.variable),
-            _ => self.inlining.is_empty() && self.needs(statement.expressions(), None) & !sweep.drawn != 0,
+            _ => self.inlining.is_empty() && self.needs(statement.expressions(), None) & !prior_pass.drawn != 0,
         }
     }
 
@@ -122,16 +122,16 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn skips_distribution(&self, variate: &Expression) -> bool {
-        let Goal::Prior(sweep) = &self.goal else { return false };
+        let Goal::Prior(prior_pass) = &self.goal else { return false };
         match self.parameter_of(variate) {
-            Some(parameter) => self.frame.locals.variables[parameter.variable].depends & sweep.drawing == 0,
-            None => !sweep.is_survey,
+            Some(parameter) => self.frame.locals.variables[parameter.variable].depends & prior_pass.drawing == 0,
+            None => !prior_pass.is_survey,
         }
     }
 
     pub(super) fn add_to_prior(&mut self, expression: &Expression) -> Result<()> {
         match self.goal {
-            Goal::Prior(Sweep { is_survey: true, .. }) => {
+            Goal::Prior(PriorPass { is_survey: true, .. }) => {
                 self.expression(expression).and_then(|term| self.refuse_prior_term(&term))
             }
             _ => Ok(()),
@@ -147,7 +147,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn draw_from_prior(&mut self, distribution: &Distribution) -> Result<()> {
         let variate = &distribution.operands[0];
-        if matches!(self.goal, Goal::Prior(Sweep { is_survey: true, .. })) {
+        if matches!(self.goal, Goal::Prior(PriorPass { is_survey: true, .. })) {
             return self.refuse_prior_term(variate);
         }
         let parameters = self.context.program.declarations(SectionKind::Parameters).map(|(declaration, _)| declaration);

@@ -13,8 +13,9 @@ use crate::compiler::ir::*;
 pub const BATCH: usize = 32;
 /// The most elements of a buffer for one point.
 const LONGEST_BUFFER: i64 = 1 << 14;
-/// The least estimated nanoseconds in recurrences, and the least share of the whole, that repay compiling again.
-const LEAST_GAIN: (f64, f64) = (100.0, 0.2);
+/// The least estimated nanoseconds in recurrences, and their least share of the whole, that repay compiling again.
+const LEAST_GAIN: f64 = 100.0;
+const LEAST_SHARE: f64 = 0.2;
 
 /// A program that reads `BATCH` points laid end to end and outputs their log densities, NaN where one is rejected.
 /// Returns nothing where that would not be faster, or where points may take different paths.
@@ -25,7 +26,7 @@ pub fn batch(program: &Program) -> Option<Program> {
         .filter(|statement| has_recurrence(program, statement))
         .map(|statement| program.statement_cost(statement, 0))
         .sum();
-    if gain < LEAST_GAIN.0.max(LEAST_GAIN.1 * program.cost()) {
+    if gain < LEAST_GAIN.max(LEAST_SHARE * program.cost()) {
         return None;
     }
     let varying = Dependence::varying(program);
@@ -80,13 +81,13 @@ struct Batcher<'a> {
     output: Buffer,
     dimension: Value,
     size: Value,
-    run: Option<Run>,
+    run: Option<PointLoop>,
     /// For each value, a buffer that holds it for later runs. Pruning drops those that none reads.
     kept: FxHashMap<Value, Buffer>,
 }
 
 /// An open loop over the points.
-struct Run {
+struct PointLoop {
     point: Value,
     /// The values that it has computed or fetched.
     at_hand: FxHashSet<Value>,
@@ -121,7 +122,7 @@ impl<'a> Batcher<'a> {
     }
 
     fn end_run(&mut self) {
-        if let Some(Run { point, total, .. }) = self.run.take() {
+        if let Some(PointLoop { point, total, .. }) = self.run.take() {
             self.copier.new.accumulate(self.output, point, total);
             self.copier.new.end();
         }
@@ -130,7 +131,7 @@ impl<'a> Batcher<'a> {
     /// Opens a run if there is none, and brings the statement's operands into it.
     fn prepare(&mut self, statement: &Statement) -> Value {
         let new = &mut self.copier.new;
-        let run = self.run.get_or_insert_with(|| Run {
+        let run = self.run.get_or_insert_with(|| PointLoop {
             point: new.begin_count(self.size),
             at_hand: FxHashSet::default(),
             total: new.real(0.0),

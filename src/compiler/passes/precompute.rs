@@ -13,15 +13,17 @@ use super::prune::prune;
 use crate::compiler::ir::dependence::Dependence;
 use crate::compiler::ir::*;
 
-/// The most elements of a table for loops with constant trip counts, and for others, which may leave it mostly empty.
-const LONGEST_TABLE: (f64, f64) = (16_777_216.0, 262_144.0);
+/// The most elements of a table for loops with constant trip counts.
+const LONGEST_FULL_TABLE: f64 = 16_777_216.0;
+/// The same for other loops, which may leave it mostly empty.
+const LONGEST_RAGGED_TABLE: f64 = 262_144.0;
 
 /// The data-only work failed, so the program fails at every point.
 pub struct AlwaysFails;
 
 /// Returns nothing if there is no such work.
 pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Program>, AlwaysFails> {
-    let plan = Plan::of(program);
+    let plan = DataSlice::of(program);
     if plan.recorded.is_empty() && plan.finished.is_empty() && !plan.has_checks {
         return Ok(None);
     }
@@ -57,7 +59,7 @@ pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Progra
     Ok(Some(rewriter.copier.new.finish()))
 }
 
-struct Plan<'a> {
+struct DataSlice<'a> {
     program: &'a Program,
     varying: Dependence,
     /// For each top-level data-only buffer, the position in `main` of the last statement that writes it.
@@ -79,7 +81,7 @@ struct Extent {
     allowed: f64,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> DataSlice<'a> {
     fn of(program: &'a Program) -> Self {
         let varying = Dependence::varying_or_shared(program);
         let mut last_writes = FxHashMap::default();
@@ -114,7 +116,7 @@ impl<'a> Plan<'a> {
             has_checks: false,
         };
         for (position, statement) in program.main.iter().enumerate().rev() {
-            this.mark(statement, position, Some(Extent { needed: 1.0, allowed: LONGEST_TABLE.0 }));
+            this.mark(statement, position, Some(Extent { needed: 1.0, allowed: LONGEST_FULL_TABLE }));
         }
         this.finished.sort_unstable();
         this.finished.dedup();
@@ -146,7 +148,7 @@ impl<'a> Plan<'a> {
                 allowed: if program.as_int(start).and(program.as_int(end)).is_some() {
                     allowed
                 } else {
-                    LONGEST_TABLE.1
+                    LONGEST_RAGGED_TABLE
                 },
             },
             Statement::While { .. } => Extent { needed: f64::INFINITY, allowed },
@@ -180,7 +182,7 @@ impl<'a> Plan<'a> {
 }
 
 struct Rewriter<'p, 'a> {
-    plan: &'p Plan<'a>,
+    plan: &'p DataSlice<'a>,
     copier: Copier<'a>,
     /// The indices of the open loops.
     loops: Vec<Value>,

@@ -17,7 +17,7 @@ pub fn strip_mine(program: &Program) -> Program {
 
 fn block<'a>(copier: &mut Copier<'a>, body: &'a Block) {
     for statement in body {
-        match Plan::of(copier.old, statement) {
+        match Schedule::of(copier.old, statement) {
             Some(plan) => plan.build(copier),
             None => Copier::nest(copier, |copier| copier, statement, block),
         }
@@ -34,7 +34,7 @@ fn kernel_call(program: &Program, rows: &ParallelLoop, value: Value) -> Option<(
     }
 }
 
-struct Plan<'a> {
+struct Schedule<'a> {
     program: &'a Program,
     index: Value,
     bounds: [Value; 2],
@@ -48,14 +48,14 @@ struct Plan<'a> {
 }
 
 /// The state of one stage while it is built.
-struct Stage<'s> {
+struct OpenStage<'s> {
     number: usize,
     row: Value,
     done: FxHashSet<Value>,
     buffers: &'s FxHashMap<Value, Buffer>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Schedule<'a> {
     fn of(program: &'a Program, statement: &'a Statement) -> Option<Self> {
         let &Statement::For { index, start, end, ref body } = statement else { return None };
         let rows = ParallelLoop::of(program, statement)?;
@@ -166,7 +166,8 @@ impl<'a> Plan<'a> {
 
     fn build_strip(&self, copier: &mut Copier<'a>, first: Value, length: Value, buffers: &FxHashMap<Value, Buffer>) {
         for (number, statements) in self.stages.iter().enumerate() {
-            let mut stage = Stage { number, row: copier.new.begin_count(length), done: FxHashSet::default(), buffers };
+            let mut stage =
+                OpenStage { number, row: copier.new.begin_count(length), done: FxHashSet::default(), buffers };
             let index = copier.new.add(first, stage.row);
             copier.bind(self.index, index);
             let mut maps = Vec::new();
@@ -187,7 +188,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn compute(&self, copier: &mut Copier<'a>, value: Value, stage: &mut Stage) {
+    fn compute(&self, copier: &mut Copier<'a>, value: Value, stage: &mut OpenStage) {
         let Some(&first) = self.computed.get(&value).filter(|_| stage.done.insert(value)) else { return };
         let buffer = stage.buffers.get(&value).copied();
         let new = match buffer {

@@ -5,7 +5,7 @@ use super::{Rule, next, read_rule};
 use crate::shared::source::{Diagnostic, Span};
 
 /// One definition.
-pub struct Entry {
+pub struct IndexEntry {
     name: (u32, u32),
     file: u32,
     start: u32,
@@ -20,7 +20,7 @@ pub fn find(name: &str) -> std::ops::Range<usize> {
     first..first + ENTRIES[first..].iter().take_while(|entry| entry.name() == name).count()
 }
 
-impl Entry {
+impl IndexEntry {
     pub fn name(&self) -> &'static str {
         &NAMES[self.name.0 as usize..self.name.1 as usize]
     }

@@ -44,7 +44,7 @@ fn likeness(label: &str) -> String {
 }
 
 /// Variables that name things of one kind.
-struct Kind<'a> {
+struct Factor<'a> {
     upper: Option<&'a str>,
     variables: Vec<&'a str>,
     labels: FxHashSet<&'a str>,
@@ -55,14 +55,14 @@ struct Kind<'a> {
 /// Variables are of one kind if the same variable is their upper bound, or if their bounds agree otherwise and
 /// they have a label in common.
 pub fn unify(data: &mut Data, declared: &[DataDeclaration]) -> Result<Labels> {
-    let mut kinds: Vec<Kind> = Vec::new();
+    let mut kinds: Vec<Factor> = Vec::new();
     for DataDeclaration { name, upper, .. } in declared {
         let Some(Variable { values: Values::Labelled { labels, .. }, .. }) = data.get(name) else { continue };
         let labels = labels.iter().map(String::as_str).collect();
-        let mut kind = Kind { upper: upper.as_deref(), variables: vec![name], labels };
+        let mut kind = Factor { upper: upper.as_deref(), variables: vec![name], labels };
         let is_named = kind.upper.is_some_and(|upper| upper.starts_with(char::is_alphabetic));
         let is_alike =
-            |other: &mut Kind| other.upper == kind.upper && (is_named || !other.labels.is_disjoint(&kind.labels));
+            |other: &mut Factor| other.upper == kind.upper && (is_named || !other.labels.is_disjoint(&kind.labels));
         for other in kinds.extract_if(.., is_alike).collect::<Vec<_>>() {
             kind.variables.extend(other.variables);
             kind.labels.extend(other.labels);
@@ -70,7 +70,7 @@ pub fn unify(data: &mut Data, declared: &[DataDeclaration]) -> Result<Labels> {
         kinds.push(kind);
     }
     let mut unified = Labels::new();
-    for Kind { variables, labels, .. } in kinds {
+    for Factor { variables, labels, .. } in kinds {
         let together = labelled(Vec::new(), labels.into_iter().map(str::to_owned).zip(0..).collect());
         let together = together.map_err(|problem| Error::Failed(format!("{} {problem}", variables.join(" with "))))?;
         if let Values::Labelled { labels, .. } = together {

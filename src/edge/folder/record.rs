@@ -15,7 +15,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct Request {
     pub format: u32,
     pub version: String,
-    pub kind: Kind,
+    pub kind: RunKind,
     pub seed: u64,
     pub options: Asked,
     /// The variables in the chain files, in order.
@@ -27,7 +27,7 @@ pub struct Request {
 /// What the rows are draws of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum RunKind {
     Posterior,
     Prior,
     Predictions,

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use self::canvas::escape;
 use crate::edge::error::Result;
-use crate::edge::folder::record::{Kind, Record};
+use crate::edge::folder::record::{Record, RunKind};
 use crate::edge::rounding;
 use crate::edge::table::{self, bracketed};
 use crate::edge::workflow::fit::Fit;
@@ -49,7 +49,7 @@ pub fn page(fit: &Fit, only: Option<&[String]>) -> Result<String> {
         each("p", outcome.diagnostics.warnings.iter().map(|doubt| format!("Warning: {doubt}."))),
         story(fit),
         draws(fit, &columns, &summaries, &plotted)?,
-        if request.kind == Kind::Posterior { predictive_check(fit) } else { String::new() },
+        if request.kind == RunKind::Posterior { predictive_check(fit) } else { String::new() },
         outcome.findings.get("vine").map_or(String::new(), vine),
         summary_table(fit, &columns, &summaries),
         format!("<h2>Model</h2><pre>{}</pre>", escape(&request.inputs.model.text)),

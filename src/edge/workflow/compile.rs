@@ -9,7 +9,7 @@ use crate::compiler::model::{Definition, Model};
 use crate::edge::data::{DataSources, Dataset, labels};
 use crate::edge::error::{Result, fail};
 use crate::edge::files;
-use crate::edge::folder::record::{Asked, DataFile, FORMAT, Inputs, Kind, ModelText, Request, VERSION};
+use crate::edge::folder::record::{Asked, DataFile, FORMAT, Inputs, ModelText, Request, RunKind, VERSION};
 use crate::edge::folder::{self, Destination, RunFolder};
 use crate::shared::data::Data;
 use crate::shared::density::Fault;
@@ -148,7 +148,7 @@ impl Compiled {
         program.compile(data, inputs.model.seed)
     }
 
-    pub(super) fn request(&self, kind: Kind, options: Asked, seed: u64, layout: &Layout) -> Request {
+    pub(super) fn request(&self, kind: RunKind, options: Asked, seed: u64, layout: &Layout) -> Request {
         let (variables, inputs) = (layout.variables.clone(), self.inputs.clone());
         Request { format: FORMAT, version: VERSION.into(), kind, seed, options, variables, inputs }
     }

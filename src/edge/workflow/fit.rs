@@ -11,7 +11,7 @@ use crate::edge::data::Dataset;
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::{self, Durability};
 use crate::edge::folder::chains::{self, ChainFile};
-use crate::edge::folder::record::{Complaint, Kind, Record, Status};
+use crate::edge::folder::record::{Complaint, Record, RunKind, Status};
 use crate::edge::folder::{self, Destination, RunFolder};
 use crate::edge::table::{self, Table};
 use crate::inference::diagnostics::Summary;
@@ -72,7 +72,7 @@ impl Fit {
 
     /// Refuses prior draws and predictions.
     pub fn require_posterior(&self) -> Result<()> {
-        if self.record.request.kind != Kind::Posterior {
+        if self.record.request.kind != RunKind::Posterior {
             fail!("{} holds prior draws or predictions, not a fit", self.name());
         }
         Ok(())

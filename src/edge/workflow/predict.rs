@@ -14,7 +14,7 @@ use crate::compiler::model::{Model, Section, Variable};
 use crate::edge::data::{self, Dataset, labels};
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::Durability;
-use crate::edge::folder::record::{Asked, Diagnostics, Inputs, Kind, Outcome, Record, Request, Status, Timings};
+use crate::edge::folder::record::{Asked, Diagnostics, Inputs, Outcome, Record, Request, RunKind, Status, Timings};
 use crate::edge::folder::{Destination, RunFolder};
 use crate::inference::samplers::sampler::Draws;
 use crate::shared::data::{Data, Values, Variable as Given};
@@ -87,7 +87,7 @@ pub fn predict(
     let asked = Asked { chains: draws.table.chains.len(), draws: Some(draws.table.draws()), ..Asked::default() };
     let diagnostics = Diagnostics { trusted: fit.is_trusted(), problems: fit.problems(), ..Diagnostics::default() };
     let outcome = Outcome { sampler: "predict".into(), reason, diagnostics, ..Outcome::default() };
-    let request = compiled.request(Kind::Predictions, asked, seed, &layout);
+    let request = compiled.request(RunKind::Predictions, asked, seed, &layout);
     generate(compiled, request, &layout, outcome, destination, |chain, range| draws.points(model, chain, range))
 }
 
@@ -102,7 +102,7 @@ pub fn prior(compiled: &Compiled, asked: Asked, seed: u64, destination: Option<&
     let asked = Asked { draws: asked.draws.or(Some(1000)), ..asked };
     generate(
         compiled,
-        compiled.request(Kind::Prior, asked, seed, &layout),
+        compiled.request(RunKind::Prior, asked, seed, &layout),
         &layout,
         outcome,
         destination,

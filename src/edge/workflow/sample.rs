@@ -68,7 +68,7 @@ pub fn sample(
     observer: Observer,
 ) -> Result<Fit> {
     let layout = Layout::of(compiled.model.outputs(asked.save.as_deref())?);
-    let request = compiled.request(Kind::Posterior, asked, seed, &layout);
+    let request = compiled.request(RunKind::Posterior, asked, seed, &layout);
     let state = State::new(compiled, &request)?;
     let folder = destination.map(|destination| compiled.create_folder(destination, &request)).transpose()?;
     let remembered = folder.is_some().then(|| {
@@ -85,7 +85,7 @@ pub fn sample(
 pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<Fit> {
     let folder = RunFolder::open(path)?;
     let Record { request, outcome } = folder::read_record(path)?;
-    if request.kind != Kind::Posterior {
+    if request.kind != RunKind::Posterior {
         fail!("{} holds prior draws or predictions, which cannot be resumed; make them again", path.display());
     }
     if let Some(file) = request.inputs.model.path.as_ref().filter(|file| file.is_file())

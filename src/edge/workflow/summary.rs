@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::fit::Fit;
 use crate::edge::data::labels::Labels;
 use crate::edge::error::Result;
-use crate::edge::folder::record::{Kind, Outcome, Request, SavedVariable};
+use crate::edge::folder::record::{Outcome, Request, RunKind, SavedVariable};
 use crate::edge::table;
 use crate::inference::diagnostics::{self, Summary};
 
@@ -37,7 +37,7 @@ pub fn summarize(fit: &Fit, columns: &[String]) -> Result<Vec<Summary>> {
 /// The columns of a table that fits a screen: the start of each parameter, then other variables that fit whole.
 pub fn screenful(request: &Request, columns: &[String]) -> Vec<String> {
     let variables = &request.variables;
-    let favours_parameters = request.kind == Kind::Posterior && request.parameters().next().is_some();
+    let favours_parameters = request.kind == RunKind::Posterior && request.parameters().next().is_some();
     let leads = |variable: &&SavedVariable| variable.is_parameter || !favours_parameters;
     let rows_with =
         |most: usize| variables.iter().filter(leads).map(|variable| variable.size().min(most)).sum::<usize>();

@@ -9,7 +9,7 @@ const BUCKETS: usize = 1 << DIGIT_BITS;
 
 /// A draw and its place in the column.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Entry {
+pub struct IndexedDraw {
     pub value: f64,
     pub index: u32,
     key: u32,
@@ -18,20 +18,20 @@ pub struct Entry {
 /// Reusable space for sorting.
 #[derive(Default)]
 pub struct Sorter {
-    entries: Vec<Entry>,
-    spare: Vec<Entry>,
+    entries: Vec<IndexedDraw>,
+    spare: Vec<IndexedDraw>,
 }
 
 impl Sorter {
     /// Radix-sorts on each value's position within `low..=high`, then orders the few that share a position.
-    pub fn sort(&mut self, values: &[f64], low: f64, high: f64) -> &[Entry] {
-        self.entries.resize(values.len(), Entry::default());
-        self.spare.resize(values.len(), Entry::default());
+    pub fn sort(&mut self, values: &[f64], low: f64, high: f64) -> &[IndexedDraw] {
+        self.entries.resize(values.len(), IndexedDraw::default());
+        self.spare.resize(values.len(), IndexedDraw::default());
         let scale = (BUCKETS * BUCKETS - 1) as f64 / (high - low);
         let digit = |key: u32, place: u32| (key >> (place * DIGIT_BITS)) as usize % BUCKETS;
         let mut starts = [[0u32; BUCKETS]; 2];
         for ((entry, &value), index) in self.entries.iter_mut().zip(values).zip(0..) {
-            *entry = Entry { value, index, key: ((value - low) * scale) as u32 };
+            *entry = IndexedDraw { value, index, key: ((value - low) * scale) as u32 };
             starts[0][digit(entry.key, 0)] += 1;
             starts[1][digit(entry.key, 1)] += 1;
         }
@@ -56,10 +56,10 @@ impl Sorter {
     }
 
     /// Turns an even number of sorted values into their sorted distances from their median.
-    pub fn fold(&mut self) -> &[Entry] {
+    pub fn fold(&mut self) -> &[IndexedDraw] {
         let (entries, middle) = (&self.entries[..], self.entries.len() / 2);
         let median = entries[middle - 1].value.midpoint(entries[middle].value);
-        let folded = |index: usize| Entry { value: (entries[index].value - median).abs(), ..entries[index] };
+        let folded = |index: usize| IndexedDraw { value: (entries[index].value - median).abs(), ..entries[index] };
         let is_further = |left: usize, right: usize| median - entries[left].value > entries[right].value - median;
         // Merging outwards from the middle and inwards from the ends at once hides each step's wait for the last.
         let (mut inner, mut outer) = ([middle - 1, middle], [0, entries.len() - 1]);
@@ -76,7 +76,7 @@ impl Sorter {
 }
 
 /// The quantile of sorted values, interpolated as in R and NumPy.
-pub fn quantile(sorted: &[Entry], level: f64) -> f64 {
+pub fn quantile(sorted: &[IndexedDraw], level: f64) -> f64 {
     let position = level * (sorted.len() - 1) as f64;
     let (below, above) = (sorted[position as usize].value, sorted[position.ceil() as usize].value);
     if below == above { below } else { below + position.fract() * (above - below) }
@@ -96,7 +96,7 @@ impl NormalScores {
     }
 
     /// Writes each entry's score at its place. Ties share their average rank.
-    pub fn assign(&self, sorted: &[Entry], scores: &mut [f64]) {
+    pub fn assign(&self, sorted: &[IndexedDraw], scores: &mut [f64]) {
         let mut rank = 0;
         for ties in sorted.chunk_by(|a, b| a.value == b.value) {
             let score = self.0[2 * rank + ties.len() - 1];

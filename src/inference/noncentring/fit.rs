@@ -18,7 +18,8 @@ const STEPS_A_ROUND: usize = 15;
 /// A round that raises the log density by less than this is the last.
 const SMALL_GAIN: f64 = 0.3;
 /// Pairs of opposite points that a measurement takes on the way, and at the end.
-const PAIRS: (usize, usize) = (2, 12);
+const INTERIM_PAIRS: usize = 2;
+const FINAL_PAIRS: usize = 12;
 /// A group stays centred if the data put its neck this far below its mode, in log density,
 const DEEP_NECK: f64 = 10.0;
 /// and if its scale's variance with the members free is at most this many times that with them held still.
@@ -73,14 +74,14 @@ impl<'a, 'd> Fit<'a, 'd> {
         };
         let mut fit = Self { target, hierarchy, rng, evidence, point, placed: Vec::new() };
         for _ in 0..MOST_ROUNDS {
-            fit.measure(0.1, PAIRS.0)?;
+            fit.measure(0.1, INTERIM_PAIRS)?;
             let gain = fit.climb()?;
             if gain < SMALL_GAIN {
                 break;
             }
         }
-        fit.measure(0.5, PAIRS.0)?;
-        fit.measure(1.0, PAIRS.1)?;
+        fit.measure(0.5, INTERIM_PAIRS)?;
+        fit.measure(1.0, FINAL_PAIRS)?;
         Ok(fit)
     }
 

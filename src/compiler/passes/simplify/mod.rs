@@ -9,11 +9,17 @@ use self::memory::Memory;
 use crate::compiler::ir::dependence::Dependence;
 use crate::compiler::ir::*;
 
-/// The most passes, and the most statements, of a loop that is unrolled inside another: the outer one may then be
-/// vectorised, and small local arrays live in registers.
-const INNER_UNROLLING: (i64, usize) = (12, 1000);
-/// The same for an outermost loop, which gains less.
-const OUTER_UNROLLING: (i64, usize) = (5, 160);
+/// The largest loop that is unrolled.
+#[derive(Clone, Copy)]
+struct Unrolling {
+    passes: i64,
+    statements: usize,
+}
+
+/// Inside another loop, which may then be vectorised, with small local arrays in registers.
+const INNER_UNROLLING: Unrolling = Unrolling { passes: 12, statements: 1000 };
+/// An outermost loop gains less.
+const OUTER_UNROLLING: Unrolling = Unrolling { passes: 5, statements: 160 };
 /// The most passes of an outermost loop that calls a function, beyond which a SIMD kernel is faster.
 const MOST_UNROLLED_CALLS: i64 = 3;
 /// No loop is unrolled or duplicated once the program has grown by this many values.
@@ -258,13 +264,15 @@ impl<'a> Simplifier<'a> {
         let (start, end) = (self.copier.value(start), self.copier.value(end));
         let may_grow = self.copier.new.values.len() < self.copier.old.values.len() + MOST_GROWTH;
         let is_call = |inner: &Statement| matches!(*inner, Statement::Let(value) if matches!(self.copier.old.op(value), Op::Special(..)));
-        let (most_passes, most_size) = match self.loops.is_empty() {
-            true if body.iter().any(is_call) => (MOST_UNROLLED_CALLS, OUTER_UNROLLING.1),
+        let most = match self.loops.is_empty() {
+            true if body.iter().any(is_call) => Unrolling { passes: MOST_UNROLLED_CALLS, ..OUTER_UNROLLING },
             true => OUTER_UNROLLING,
             false => INNER_UNROLLING,
         };
         let is_short = |passes| {
-            may_grow && passes <= most_passes && passes as usize * unrolled_size(self.copier.old, body) <= most_size
+            may_grow
+                && passes <= most.passes
+                && passes as usize * unrolled_size(self.copier.old, body) <= most.statements
         };
         if let Some(passes) = self.copier.new.trip_count(start, end).filter(|&passes| passes <= 1 || is_short(passes)) {
             for pass in 0..passes {
@@ -307,8 +315,8 @@ fn unrolled_size(program: &Program, block: &Block) -> usize {
         let inner: usize = statement.blocks().map(|inner| unrolled_size(program, inner)).sum();
         match *statement {
             Statement::For { start, end, .. } => match program.trip_count(start, end) {
-                Some(passes) if passes <= INNER_UNROLLING.0 => passes as usize * inner,
-                None if program.range(end).high - program.range(start).low <= 2.0 * INNER_UNROLLING.0 as f64 => {
+                Some(passes) if passes <= INNER_UNROLLING.passes => passes as usize * inner,
+                None if program.range(end).high - program.range(start).low <= 2.0 * INNER_UNROLLING.passes as f64 => {
                     3 * inner
                 }
                 _ => LONG,

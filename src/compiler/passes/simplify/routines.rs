@@ -8,8 +8,9 @@ use crate::shared::math::routines::Routine;
 const MOST_TERMS: i64 = 64;
 /// The most columns of a tall matrix whose product with a vector becomes a loop over its rows.
 const MOST_COLUMNS: i64 = 6;
-/// The same for a matrix with at least this many rows, where memory sets the pace and one pass beats three.
-const MOST_COLUMNS_IF_LONG: (i64, i64) = (24, 50_000);
+/// From this many rows on, memory sets the pace and one pass beats three.
+const LONG_MATRIX: i64 = 50_000;
+const MOST_COLUMNS_IF_LONG: i64 = 24;
 
 impl Simplifier<'_> {
     /// Builds a routine outside the loops in which its inputs do not change, and says whether there were such.
@@ -62,9 +63,7 @@ impl Simplifier<'_> {
                 let row = self.copier.new.int(cell % rows);
                 self.product_cell([left, right, *output], inner, row, cell / rows);
             }
-        } else if columns == 1
-            && inner <= if rows < MOST_COLUMNS_IF_LONG.1 { MOST_COLUMNS } else { MOST_COLUMNS_IF_LONG.0 }
-        {
+        } else if columns == 1 && inner <= if rows < LONG_MATRIX { MOST_COLUMNS } else { MOST_COLUMNS_IF_LONG } {
             let row = self.copier.new.begin_count(left.rows);
             self.loop_body(vec![output.buffer], |this| this.product_cell([left, right, *output], inner, row, 0));
         } else {
