@@ -7,6 +7,9 @@ const UNKNOWN_SIZE: f64 = 30.0;
 /// How often a solver is taken to call its system.
 const SYSTEM_CALLS: f64 = 300.0;
 
+/// How often a fit is taken to run a program, against which work that is done once is weighed.
+pub const TYPICAL_RUNS: f64 = 20_000.0;
+
 impl Program {
     /// Nanoseconds for one run of the compiled program.
     pub fn cost(&self) -> f64 {

@@ -49,10 +49,8 @@ impl Builder {
         match op {
             Op::Load(buffer, index) => {
                 let numbers = self.contents(buffer)?;
-                let uniform = numbers.range.low == numbers.range.high && !numbers.range.may_be_nan;
-                let at = if uniform { 0 } else { usize::try_from(self.as_int(index)?).ok()? };
-                let number = numbers.get(at)?;
-                Some(self.number(number))
+                let at = if numbers.is_uniform { 0 } else { self.as_int(index)?.cast_unsigned() };
+                Some(self.emit(Op::Constant(numbers.ty, numbers.bits_or_any(at))))
             }
             Op::Unary(op, a) => self.fold_unary(op, a),
             Op::Binary(op, a, b) => self.fold_binary(op, a, b),
@@ -132,7 +130,7 @@ impl Builder {
             (Multiply | Times | StrongMultiply, Some(-1.0)) => Some(self.unary(Unary::Negate, a)),
             (Times | StrongMultiply, Some(x)) if x.is_finite() => Some(self.multiply(a, b)),
             (Times, _) if self.range(a).is_finite() && self.range(b).is_finite() => Some(self.multiply(a, b)),
-            (Subtract, _) if self.is_zero(a) => Some(self.unary(Unary::Negate, b)),
+            (Subtract, _) if ty == Type::Int && self.is_zero(a) => Some(self.unary(Unary::Negate, b)),
             (And | Or | Min | Max, _) if a == b => Some(a),
             (Equal | LessEqual, _) if a == b && is_number => Some(self.int(1)),
             (NotEqual | Less, _) if a == b && is_number => Some(self.int(0)),

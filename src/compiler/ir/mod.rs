@@ -95,6 +95,8 @@ pub struct Numbers {
     pub ty: Type,
     pub bits: Vec<u64>,
     pub range: Range,
+    /// All have the same bits, which a range cannot tell of zeros.
+    pub is_uniform: bool,
 }
 
 /// A place in the model that can fail.
@@ -260,8 +262,8 @@ pub enum Fragment {
 
 impl Numbers {
     pub fn new(ty: Type, bits: Vec<u64>) -> Self {
-        let range = Range::covering(ty, &bits);
-        Self { ty, bits, range }
+        let (range, is_uniform) = (Range::covering(ty, &bits), bits.windows(2).all(|pair| pair[0] == pair[1]));
+        Self { ty, bits, range, is_uniform }
     }
 
     pub fn reals(values: impl IntoIterator<Item = f64>) -> Self {
@@ -270,6 +272,12 @@ impl Numbers {
 
     pub fn ints(values: impl IntoIterator<Item = i64>) -> Self {
         Self::new(Type::Int, values.into_iter().map(i64::cast_unsigned).collect())
+    }
+
+    /// For a load that is evaluated ahead of its check. Out of range the result is never used, so any element will do.
+    #[inline]
+    pub fn bits_or_any(&self, index: u64) -> u64 {
+        self.bits.get(index as usize).or(self.bits.first()).copied().unwrap_or(0)
     }
 
     pub fn get(&self, index: usize) -> Option<Number> {

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use super::terms::{Term, Terms};
 use crate::shared::density::Rng;
+use crate::shared::math::simd::dot;
 
 /// More groups than this would take more memory to find than the data themselves, unless they are large.
 const MOST_SMALL_GROUPS: usize = 100_000;
@@ -17,11 +18,20 @@ pub struct Groups {
     pub first_rows: Vec<u32>,
 }
 
+/// A column of data, measured from a value that it takes in each group.
+pub struct Centred {
+    pub centres: Vec<f64>,
+    /// The weighted sum of each group's differences from its centre.
+    pub totals: Vec<f64>,
+    /// Whether the column differs within some group.
+    pub deviates: bool,
+}
+
 impl Groups {
     /// Gives up, as early as it can, if there are more than `most` groups.
     pub fn by(terms: &mut Terms, columns: &[Term], count: usize, most: usize) -> Option<Self> {
         let most = most.min(MOST_SMALL_GROUPS.max(count / 8));
-        let is_row = |&column: &Term| terms.pool.split_offset(column).0 == terms.row;
+        let is_row = |&column: &Term| terms.offset_from_row(column).is_some();
         if most == 0 || columns.iter().any(is_row) && count > most {
             return None;
         } else if columns.is_empty() {
@@ -71,14 +81,60 @@ impl Groups {
         (rows, bounds)
     }
 
-    /// The sum of a real data-only term over each group.
-    pub fn sums(&self, terms: &mut Terms, term: Term) -> Vec<f64> {
-        let (mut sums, mut groups) = (vec![0.0; self.count()], self.of_row.iter());
+    /// Hands `visit` the group of each row and the row's value of a real data-only term.
+    fn each_row(&self, terms: &mut Terms, term: Term, mut visit: impl FnMut(usize, f64)) {
+        let mut groups = self.of_row.iter();
         terms.evaluate(&[term], 0..self.of_row.len() as u32, |chunk| {
-            chunk[0].iter().zip(&mut groups).for_each(|(&bits, &group)| sums[group as usize] += f64::from_bits(bits));
+            chunk[0].iter().zip(&mut groups).for_each(|(&bits, &group)| visit(group as usize, f64::from_bits(bits)));
             true
         });
-        sums
+    }
+
+    /// The sum of a real data-only term over each group. The sums are compensated, since the model may subtract them.
+    pub fn sums(&self, terms: &mut Terms, term: Term) -> Vec<f64> {
+        let mut sums = vec![(0.0, 0.0); self.count()];
+        self.each_row(terms, term, |group, x| {
+            let (sum, lost) = sums[group];
+            let next = sum + x;
+            let added = next - sum;
+            sums[group] = (next, lost + ((sum - (next - added)) + (x - added)));
+        });
+        sums.into_iter().map(|(sum, lost): (f64, f64)| if sum.is_finite() { sum + lost } else { sum }).collect()
+    }
+
+    /// Centres each group on its heaviest row. A lighter one may hold a fill value that its weight masks.
+    pub fn centred(&self, terms: &mut Terms, weight: Term, columns: &[Term]) -> Vec<Centred> {
+        let (mut heaviest, mut most, mut row) = (self.first_rows.clone(), vec![0.0; self.count()], 0);
+        self.each_row(terms, weight, |group, weight| {
+            if weight.abs() > most[group] {
+                (heaviest[group], most[group]) = (row, weight.abs());
+            }
+            row += 1;
+        });
+        let start = |centres: Vec<u64>| Centred {
+            centres: centres.into_iter().map(f64::from_bits).collect(),
+            totals: vec![0.0; self.count()],
+            deviates: false,
+        };
+        let mut centred: Vec<_> = terms.values_at(columns, heaviest.into_iter()).into_iter().map(start).collect();
+        let (mut done, mut gaps) = (0, Vec::new());
+        terms.evaluate(&[&[weight], columns].concat(), 0..self.of_row.len() as u32, |chunk| {
+            let (weights, mut start): (&[f64], _) = (bytemuck::cast_slice(chunk[0]), 0);
+            for run in self.of_row[done..][..weights.len()].chunk_by(|a, b| a == b) {
+                let (group, rows) = (run[0] as usize, start..start + run.len());
+                for (centred, column) in centred.iter_mut().zip(&chunk[1..]) {
+                    let centre = centred.centres[group];
+                    gaps.clear();
+                    gaps.extend(column[rows.clone()].iter().map(|&bits| f64::from_bits(bits) - centre));
+                    centred.deviates |= gaps.iter().any(|&gap| gap != 0.0);
+                    centred.totals[group] += dot(&gaps, &weights[rows.clone()]);
+                }
+                start = rows.end;
+            }
+            done += weights.len();
+            true
+        });
+        centred
     }
 }
 

@@ -1,28 +1,50 @@
 //! Uses the data to rearrange the loops over it.
 //!
-//! A nest of loops whose control depends on the data alone, and whose passes are independent, is traced into
-//! *sweeps*: flat loops with straight bodies. Tracing flattens inner loops, splits rows on branches, and puts what an
-//! earlier loop stored in the place of loads. Sweeps that only add up are then shrunk, by merging equal rows and by
-//! compressing sums of squares, and all are written back as loops over columns of the data.
+//! Take a model with 1,000 rows, in which `g` names one of 3 groups and `seen` is 1 in 600 rows:
+//!
+//! ```stan
+//! for (n in 1:N) eta[n] = a + u[g[n]];
+//! for (n in 1:N)
+//!   if (seen[n]) count[n] ~ poisson_log(eta[n]);
+//!   else y[n] ~ normal(eta[n] + b * x[n], s);
+//! ```
+//!
+//! 1. `trace` turns each nest whose control depends on the data alone, and whose passes are independent, into *flat
+//!    loops*: a count of rows, and effects whose values are `terms` in the number of the row. The branch splits the
+//!    second nest into one loop of 600 rows and one of 400. `writers` puts `a + u[g[row]]` in the place of the loads
+//!    of `eta`, so that nothing reads the first loop, and it is dropped.
+//! 2. `merge` splits the first sum into `addends`: `count * eta`, `-exp(eta)` and data. Rows of one group differ only in
+//!    the data that multiply those, so the 600 rows become 3, with the totals of `count` and of 1 as weights.
+//! 3. `squares` finds that the second sum squares a linear form. Its 400 rows become the mean row of each group, and
+//!    one more for the deviations of `x` and `y` from those means.
+//! 4. `tables` would compute a dear function once for each distinct argument, had the rows not merged.
+//! 5. `emit` writes each flat loop back as a loop of the IR, with every data-only part of it read from a column.
 
+mod addends;
 mod emit;
+mod evaluate;
 mod groups;
 mod merge;
 mod squares;
 mod tables;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod writers;
 
 use rustc_hash::FxHashSet;
 
-use self::terms::{Substitution, Term, Terms};
+use self::terms::{Array, Substitution, Term, Terms};
 use self::trace::Tracer;
 use crate::compiler::ir::*;
 
+/// The most products of a column and a factor that are added up one by one. More are a matrix product.
+const MOST_WRITTEN_OUT: usize = 12;
+
 /// Effects for each of `count` rows, in any order.
 #[derive(Clone)]
-struct Sweep {
+struct FlatLoop {
     count: usize,
     effects: Vec<Effect>,
 }
@@ -36,21 +58,21 @@ struct Effect {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Sink {
     Target,
-    Accumulate(Buffer, Term),
-    Store(Buffer, Term),
+    Accumulate(Array, Term),
+    Store(Array, Term),
     Check(Site),
 }
 
 enum Item<'a> {
     Kept(&'a Statement),
     Branch(&'a Statement, [Vec<Item<'a>>; 2]),
-    Traced(Vec<Sweep>),
+    Traced(Vec<FlatLoop>),
 }
 
 impl Sink {
-    fn element(self) -> Option<(Buffer, Term)> {
+    fn element(self) -> Option<(Array, Term)> {
         match self {
-            Self::Accumulate(buffer, index) | Self::Store(buffer, index) => Some((buffer, index)),
+            Self::Accumulate(array, index) | Self::Store(array, index) => Some((array, index)),
             Self::Target | Self::Check(_) => None,
         }
     }
@@ -63,15 +85,15 @@ impl Effect {
 
     fn substituted(self, terms: &mut Terms, substitution: &mut Substitution) -> Self {
         let sink = match self.sink {
-            Sink::Accumulate(buffer, index) => Sink::Accumulate(buffer, terms.substitute(index, substitution)),
-            Sink::Store(buffer, index) => Sink::Store(buffer, terms.substitute(index, substitution)),
+            Sink::Accumulate(array, index) => Sink::Accumulate(array, terms.substitute(index, substitution)),
+            Sink::Store(array, index) => Sink::Store(array, terms.substitute(index, substitution)),
             sink => sink,
         };
         Self { sink, value: terms.substitute(self.value, substitution) }
     }
 }
 
-impl Sweep {
+impl FlatLoop {
     fn roots(&self) -> Vec<Term> {
         self.effects.iter().flat_map(|effect| effect.roots()).collect()
     }
@@ -111,18 +133,15 @@ fn drop_unread(program: &Program, terms: &mut Terms, items: &mut [Item], read: &
             Item::Branch(_, sides) => {
                 sides.iter_mut().for_each(|side| any_traced |= drop_unread(program, terms, side, read))
             }
-            Item::Traced(sweeps) => {
+            Item::Traced(loops) => {
                 any_traced = true;
-                let is_read = |buffer| !program.is_local(buffer) || read.contains(&buffer);
-                for sweep in sweeps.iter_mut() {
-                    sweep.effects.retain(|effect| effect.sink.element().is_none_or(|(buffer, _)| is_read(buffer)));
+                for flat in loops.iter_mut() {
+                    flat.effects.retain(|effect| match effect.sink.element() {
+                        Some((Array::Buffer(buffer), _)) => !program.is_local(buffer) || read.contains(&buffer),
+                        _ => true,
+                    });
                 }
-                let sources = terms.sources(&sweeps.iter().flat_map(Sweep::roots).collect::<Vec<_>>());
-                for buffer in sources {
-                    let factors = terms.products.get(&buffer).map(|&(_, element)| element);
-                    read.extend(factors.map(|element| terms.sources(&[element])).unwrap_or_default());
-                    read.insert(terms.real_buffer(buffer));
-                }
+                read.extend(terms.buffers_read(&loops.iter().flat_map(FlatLoop::roots).collect::<Vec<_>>()));
             }
         }
     }

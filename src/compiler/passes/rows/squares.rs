@@ -4,100 +4,115 @@
 //! deviations from it, and the deviations are replaced by the triangle of their QR factorisation. Nothing large is
 //! squared and then subtracted, so data with a large mean and a small spread keep their digits.
 
+use rustc_hash::FxHashMap;
+
+use super::addends::{Addend, Split, addends};
 use super::groups::Groups;
-use super::merge::{Piece, pieces};
-use super::terms::{Term, Terms};
-use super::{Effect, Sink, Sweep};
+use super::terms::{Product, Term, Terms};
+use super::{Effect, FlatLoop, MOST_WRITTEN_OUT, Sink};
+use crate::compiler::ir::cost::TYPICAL_RUNS;
 use crate::compiler::ir::*;
+use crate::shared::math::routines::Routine;
 use crate::shared::math::simd::{axpy, dot};
 
 /// A column counts as a combination of earlier ones when no more than this share of its length is left.
 const RANK_TOLERANCE: f64 = 1e-13;
-
-/// The most atoms whose triangle is written out as arithmetic. A larger one is a matrix product.
-const MOST_WRITTEN_OUT: usize = 12;
+/// Rough nanoseconds to factorise, for each row and each pair of columns.
+const FACTORISATION_COST: f64 = 0.3;
 
 /// The sum of each data coefficient times its atom. The last atom is 1.
-struct Form {
+struct LinearForm {
     atoms: Vec<Term>,
     coefficients: Vec<Term>,
 }
 
-/// Each group's total weight, and its mean row as its first row plus a shift.
+/// Each group's total weight, and its mean row as one of its rows plus a shift.
 struct Means {
     weights: Vec<f64>,
-    firsts: Vec<Vec<f64>>,
+    centres: Vec<Vec<f64>>,
     shifts: Vec<Vec<f64>>,
     /// Whether each coefficient differs within some group.
     deviates: Vec<bool>,
 }
 
-/// Returns nothing unless the piece is such a square and the rows become markedly fewer.
-pub fn compress(terms: &mut Terms, count: usize, sink: Sink, piece: Piece) -> Option<Vec<Sweep>> {
-    let Op::Binary(Binary::Multiply, base, same) = terms.pool.op(piece.core) else { return None };
-    let form = (base == same).then(|| Form::of(terms, base))?;
+/// Returns nothing unless the addend is such a square and the rows become markedly fewer.
+pub fn compress(terms: &mut Terms, count: usize, sink: Sink, addend: Addend) -> Option<Vec<FlatLoop>> {
+    let Op::Binary(Binary::Multiply, base, same) = terms.op(addend.core) else { return None };
+    let form = (base == same).then(|| LinearForm::of(terms, base)).filter(|form| pays(count, form.atoms.len()))?;
     let columns = terms.columns(&form.atoms);
-    let groups = Groups::by(terms, &columns, count, count / 3).filter(|_| count >= 2 * form.atoms.len())?;
-    let means = Means::of(terms, &form, piece.weight, &groups)?;
+    let groups = Groups::by(terms, &columns, count, count / 3)?;
+    let means = Means::of(terms, &form, addend.weight, &groups)?;
 
     let last = form.atoms.len() - 1;
     let kept: Vec<_> = (0..=last).filter(|&at| means.deviates[at] || at == last).collect();
     let atoms: Vec<_> = kept.iter().map(|&at| form.atoms[at]).collect();
     let columns = terms.columns(&atoms);
     let wider = Groups::by(terms, &columns, count, count)?;
-    let triangles = Triangles::of(terms, &form, piece.weight, &kept, (&groups, &means), &wider);
+    let triangles = Triangles::of(terms, &form, addend.weight, &kept, (&groups, &means), &wider);
     if 4 * (groups.count() + triangles.owners.len()) > 3 * count {
         return None;
     }
 
     let mean_columns = (0..=last).map(|at| match at == last {
-        true => means.firsts[at].clone(),
-        false => means.firsts[at].iter().zip(&means.shifts[at]).map(|(first, shift)| first + shift).collect(),
+        true => means.centres[at].clone(),
+        false => means.centres[at].iter().zip(&means.shifts[at]).map(|(centre, shift)| centre + shift).collect(),
     });
     let mean = linear(terms, &form.atoms, &groups.first_rows, mean_columns);
     let (shift, weight) = (terms.real_column(means.shifts[last].clone()), terms.real_column(means.weights));
-    let mean = terms.pool.add(mean, shift);
-    let deviation = match columns.is_empty() && atoms.len() > MOST_WRITTEN_OUT {
-        true => terms.tabulated_product(triangles.columns.concat(), atoms),
-        false => linear(terms, &atoms, &triangles.owners, triangles.columns.into_iter()),
-    };
-    let (one, residual) = (terms.pool.real(1.0), terms.pool.real(triangles.residual));
+    let mean = terms.add(mean, shift);
+    let deviation = linear(terms, &atoms, &triangles.owners, triangles.columns.into_iter());
+    let (one, residual) = (terms.real(1.0), terms.real(triangles.residual));
     let parts = [(groups.count(), weight, mean), (triangles.owners.len(), one, deviation), (1, residual, one)];
-    let sweep = |(count, weight, base): (usize, Term, Term)| {
-        let square = terms.pool.multiply(base, base);
-        Sweep { count, effects: vec![Effect { sink, value: piece.times(&mut terms.pool, weight, square) }] }
+    let flat = |(count, weight, base): (usize, Term, Term)| {
+        let square = terms.multiply(base, base);
+        FlatLoop { count, effects: vec![Effect { sink, value: addend.times(terms, weight, square) }] }
     };
-    Some(parts.map(sweep).into())
+    Some(parts.map(flat).into())
+}
+
+/// Whether factorising `count` rows takes less time than a fit would spend on the rows that it removes.
+pub fn pays(count: usize, atoms: usize) -> bool {
+    let saved = Routine::Multiply.cost(&[(count.saturating_sub(atoms), atoms), (atoms, 1)]);
+    2 * atoms <= count && FACTORISATION_COST * count as f64 * (atoms as f64).powi(2) < 2.0 * saved * TYPICAL_RUNS
 }
 
 /// The form with these coefficients, whose row `k` has the atoms of what was row `rows[k]`.
 fn linear(terms: &mut Terms, atoms: &[Term], rows: &[u32], columns: impl Iterator<Item = Vec<f64>>) -> Term {
     let mut picking = terms.picking(rows);
-    atoms.iter().zip(columns).fold(terms.pool.real(0.0), |sum, (&atom, column)| {
-        let (atom, coefficient) = (terms.substitute(atom, &mut picking), terms.real_column(column));
+    let pair = |(&atom, column)| (terms.real_column(column), terms.substitute(atom, &mut picking));
+    let mut pairs: Vec<_> = atoms.iter().zip(columns).map(pair).collect();
+    let (dense, others): (Vec<_>, Vec<_>) =
+        pairs.iter().partition(|&&(column, atom)| terms.is_column(column) && !terms.variation(atom).by_row);
+    let mut sum = terms.real(0.0);
+    if dense.len() > MOST_WRITTEN_OUT {
+        let (columns, factors) = dense.into_iter().unzip();
+        let product = terms.alias(Product { count: rows.len(), columns, factors, held_in: None });
+        (sum, pairs) = (terms.load(product, terms.row), others);
+    }
+    pairs.into_iter().fold(sum, |sum, (coefficient, atom)| {
         // A triangle's zeros then fold away if the loop is unrolled.
-        let product = terms.pool.binary(Binary::StrongMultiply, coefficient, atom);
-        terms.pool.add(sum, product)
+        let product = terms.binary(Binary::StrongMultiply, coefficient, atom);
+        terms.add(sum, product)
     })
 }
 
-impl Form {
+impl LinearForm {
     fn of(terms: &mut Terms, term: Term) -> Self {
-        let mut this = Self { atoms: vec![terms.pool.real(1.0)], coefficients: vec![terms.pool.real(0.0)] };
-        for Piece { mut fixed, mut weight, core, .. } in pieces(terms, term, true) {
-            if let Op::Unary(Unary::Negate, positive) = terms.pool.op(fixed) {
-                (fixed, weight) = (positive, terms.pool.unary(Unary::Negate, weight));
+        let one = terms.real(1.0);
+        let mut this = Self { atoms: vec![one], coefficients: vec![terms.real(0.0)] };
+        let mut positions = FxHashMap::from_iter([(one, 0)]);
+        for Addend { mut fixed, mut weight, core, .. } in addends(terms, term, Split::Fully) {
+            if let Op::Unary(Unary::Negate, positive) = terms.op(fixed) {
+                (fixed, weight) = (positive, terms.unary(Unary::Negate, weight));
             } else if terms.is_data(fixed) {
-                (fixed, weight) = (this.atoms[0], terms.pool.multiply(fixed, weight));
+                (fixed, weight) = (one, terms.multiply(fixed, weight));
             }
-            let atom = terms.pool.multiply(fixed, core);
-            match this.atoms.iter().position(|&known| known == atom) {
-                Some(at) => this.coefficients[at] = terms.pool.add(this.coefficients[at], weight),
-                None => {
-                    this.atoms.push(atom);
-                    this.coefficients.push(weight);
-                }
-            }
+            let at = *positions.entry(terms.multiply(fixed, core)).or_insert_with_key(|&atom| {
+                this.atoms.push(atom);
+                this.coefficients.push(terms.real(0.0));
+                this.atoms.len() - 1
+            });
+            this.coefficients[at] = terms.add(this.coefficients[at], weight);
         }
         this.atoms.rotate_left(1);
         this.coefficients.rotate_left(1);
@@ -107,45 +122,21 @@ impl Form {
 
 impl Means {
     /// Returns nothing if a weight is negative or any number is not finite.
-    fn of(terms: &mut Terms, form: &Form, weight: Term, groups: &Groups) -> Option<Self> {
-        let (width, count) = (form.atoms.len(), groups.of_row.len() as u32);
-        let mut firsts = vec![Vec::new(); width];
-        terms.evaluate(&form.coefficients, groups.first_rows.iter().copied(), |chunk| {
-            firsts
-                .iter_mut()
-                .zip(chunk)
-                .for_each(|(first, column)| first.extend_from_slice(bytemuck::cast_slice(column)));
-            true
-        });
-        let weights = groups.sums(terms, weight);
-        let mut this =
-            Self { weights, firsts, shifts: vec![vec![0.0; groups.count()]; width], deviates: vec![false; width] };
-        let (mut done, mut is_sound) = (0, true);
-        terms.evaluate(&[&[weight], &form.coefficients[..]].concat(), 0..count, |chunk| {
-            let weights: &[f64] = bytemuck::cast_slice(chunk[0]);
-            let owners = &groups.of_row[done..][..weights.len()];
-            done += weights.len();
-            is_sound &= weights.iter().all(|weight| (0.0..f64::INFINITY).contains(weight));
-            for (at, column) in chunk[1..].iter().enumerate() {
-                let (firsts, shifts, mut start) = (&this.firsts[at], &mut this.shifts[at], 0);
-                for run in owners.chunk_by(|a, b| a == b) {
-                    let (first, rows) = (firsts[run[0] as usize], start..start + run.len());
-                    let gaps: Vec<_> = column[rows.clone()].iter().map(|&bits| f64::from_bits(bits) - first).collect();
-                    this.deviates[at] |= gaps.iter().any(|&gap| gap != 0.0);
-                    shifts[run[0] as usize] += dot(&gaps, &weights[rows]);
-                    start += run.len();
-                }
-            }
+    fn of(terms: &mut Terms, form: &LinearForm, weight: Term, groups: &Groups) -> Option<Self> {
+        let mut is_sound = true;
+        terms.evaluate(&[weight], 0..groups.of_row.len() as u32, |chunk| {
+            is_sound = chunk[0].iter().all(|&bits| (0.0..f64::INFINITY).contains(&f64::from_bits(bits)));
             is_sound
         });
-        for shifts in &mut this.shifts {
-            shifts
-                .iter_mut()
-                .zip(&this.weights)
-                .filter(|(_, weight)| **weight > 0.0)
-                .for_each(|(shift, weight)| *shift /= weight);
+        let weights = is_sound.then(|| groups.sums(terms, weight))?;
+        let mut this = Self { weights, centres: Vec::new(), shifts: Vec::new(), deviates: Vec::new() };
+        for centred in groups.centred(terms, weight, &form.coefficients) {
+            let mean = |(&total, &weight): (&f64, &f64)| if weight > 0.0 { total / weight } else { total };
+            this.shifts.push(centred.totals.iter().zip(&this.weights).map(mean).collect());
+            this.centres.push(centred.centres);
+            this.deviates.push(centred.deviates);
         }
-        (is_sound && this.shifts.iter().flatten().all(|shift| shift.abs() < 1e150)).then_some(this)
+        this.shifts.iter().flatten().all(|shift| shift.abs() < 1e150).then_some(this)
     }
 }
 
@@ -161,7 +152,7 @@ struct Triangles {
 impl Triangles {
     fn of(
         terms: &mut Terms,
-        form: &Form,
+        form: &LinearForm,
         weight: Term,
         kept: &[usize],
         (groups, means): (&Groups, &Means),
@@ -178,17 +169,21 @@ impl Triangles {
                 (chunk[0].iter().map(|&bits| f64::from_bits(bits).sqrt()).collect(), 0);
             for run in rows[done..][..scales.len()].chunk_by(|&a, &b| group_of(a) == group_of(b)) {
                 for ((column, values), &at) in block.iter_mut().zip(&chunk[1..]).zip(kept) {
-                    let (firsts, shifts) = (&means.firsts[at], &means.shifts[at]);
+                    let (centres, shifts) = (&means.centres[at], &means.shifts[at]);
                     column.extend(run.iter().zip(values[start..].iter().zip(&scales[start..])).map(
                         |(&row, (&bits, scale))| {
                             let group = groups.of_row[row as usize] as usize;
-                            scale * (f64::from_bits(bits) - firsts[group] - shifts[group])
+                            scale * (f64::from_bits(bits) - centres[group] - shifts[group])
                         },
                     ));
                 }
-                this.residual += triangulate(&mut block);
                 (start, done) = (start + run.len(), done + run.len());
-                if rows.get(done).is_none_or(|&next| group_of(next) != group_of(run[0])) {
+                let is_complete = rows.get(done).is_none_or(|&next| group_of(next) != group_of(run[0]));
+                // Each factorisation goes over the triangle so far again, so it waits for as many new rows.
+                if is_complete || block[0].len() >= 2 * kept.len() {
+                    this.residual += triangulate(&mut block);
+                }
+                if is_complete {
                     this.owners.extend(std::iter::repeat_n(run[0], block[0].len()));
                     this.columns.iter_mut().zip(&mut block).for_each(|(column, triangle)| column.append(triangle));
                 }

@@ -4,32 +4,32 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::Groups;
 use super::terms::{Term, Terms};
-use super::{Effect, Sink, Sweep};
+use super::{Effect, FlatLoop, Sink};
 use crate::compiler::ir::*;
 
 /// The fewest rows for which a table pays.
 const FEWEST_ROWS: usize = 24;
 
-/// The sweeps that fill tables, which are local buffers of the pool, and the sweep that reads them.
-pub fn share(terms: &mut Terms, sweep: Sweep) -> (Vec<Sweep>, Sweep) {
-    if sweep.count < FEWEST_ROWS {
-        return (Vec::new(), sweep);
+/// The loops that fill tables, and the loop that reads them.
+pub fn share(terms: &mut Terms, flat: FlatLoop) -> (Vec<FlatLoop>, FlatLoop) {
+    if flat.count < FEWEST_ROWS {
+        return (Vec::new(), flat);
     }
     let mut groupings: FxHashMap<Vec<Term>, usize> = FxHashMap::default();
     let mut tables: Vec<(Option<Groups>, Vec<Term>)> = Vec::new();
-    let (mut waiting, mut seen) = (sweep.roots(), FxHashSet::default());
+    let (mut waiting, mut seen) = (flat.roots(), FxHashSet::default());
     while let Some(term) = waiting.pop() {
-        if !terms.kind(term).is_dear || !seen.insert(term) {
+        if !terms.variation(term).is_dear || !seen.insert(term) {
             continue;
         }
         let columns = terms.columns(&[term]);
         let at = *groupings.entry(columns).or_insert_with_key(|columns| {
-            tables.push((Groups::by(terms, columns, sweep.count, sweep.count / 2), Vec::new()));
+            tables.push((Groups::by(terms, columns, flat.count, flat.count / 2), Vec::new()));
             tables.len() - 1
         });
         match &mut tables[at] {
-            (Some(_), shared) if terms.pool.ty(term) == Type::Real => shared.push(term),
-            _ => waiting.extend(terms.pool.op(term).operands()),
+            (Some(_), shared) if terms.ty(term) == Type::Real => shared.push(term),
+            _ => waiting.extend(terms.op(term).operands()),
         }
     }
     let (mut fillers, mut lookups) = (Vec::new(), Vec::new());
@@ -38,10 +38,10 @@ pub fn share(terms: &mut Terms, sweep: Sweep) -> (Vec<Sweep>, Sweep) {
         let group = terms.column(Type::Int, groups.of_row.iter().copied().map(u64::from).collect());
         let fill = |term| {
             let table = terms.table();
-            lookups.push((term, terms.pool.load(table, group)));
+            lookups.push((term, terms.load(table, group)));
             Effect { sink: Sink::Store(table, terms.row), value: terms.substitute(term, &mut picking) }
         };
-        fillers.push(Sweep { count: groups.count(), effects: shared.into_iter().map(fill).collect() });
+        fillers.push(FlatLoop { count: groups.count(), effects: shared.into_iter().map(fill).collect() });
     }
-    (fillers, sweep.substituted(terms, terms.replacing(lookups)))
+    (fillers, flat.substituted(terms, terms.replacing(lookups)))
 }

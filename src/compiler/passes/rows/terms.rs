@@ -1,4 +1,4 @@
-//! Expressions in the number of a row, which can be evaluated on the data for many rows at once.
+//! Expressions in the number of a row, each stored once.
 
 use std::sync::Arc;
 
@@ -6,14 +6,45 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compiler::ir::*;
 
-/// Rows that are evaluated together, few enough to stay in the cache.
-const CHUNK: usize = 512;
+/// An expression. No statement defines it, so it belongs to no place in the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Term(Value);
 
-/// A value of the pool, as opposed to one of a program.
-pub type Term = Value;
+/// What a term loads from. `Terms::buffers_read` alone says which of the program's buffers that involves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Array {
+    /// One of the program's.
+    Buffer(Buffer),
+    /// Data that this pass has worked out.
+    Column(Column),
+    /// Reals that a loop of this pass will fill.
+    Table(Table),
+    /// The result of a matrix product, under a name that keeps its factors known.
+    Alias(Alias),
+}
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Column(Buffer);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Table(Buffer);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Alias(Buffer);
+
+/// For each of `count` rows, the sum of each data column times a factor that is the same in every row.
+#[derive(Clone)]
+pub struct Product {
+    pub count: usize,
+    pub columns: Vec<Term>,
+    pub factors: Vec<Term>,
+    /// Where the program itself leaves the result, if it does.
+    pub held_in: Option<Buffer>,
+}
+
+/// What a term differs by.
 #[derive(Clone, Copy, Default)]
-pub struct Kind {
+pub struct Variation {
     pub by_row: bool,
     pub by_parameters: bool,
     /// Holds a function call that depends on both.
@@ -22,28 +53,31 @@ pub struct Kind {
 
 pub struct Terms {
     /// Starts with the program's buffers, all made read-only so that equal loads are one term.
-    pub pool: Builder,
+    pool: Builder,
     pub row: Term,
     /// The value, from outside any loop, that each unknown stands for.
-    pub outer: FxHashMap<Term, Value>,
+    outer: FxHashMap<Term, Value>,
     unknowns: FxHashMap<Value, Term>,
-    /// Other names for a buffer that holds a matrix product, each with the buffer and with its element at `row`.
-    pub products: FxHashMap<Buffer, (Buffer, Term)>,
-    /// Products that must be computed before any term that reads them.
-    pub unwritten: Vec<Product>,
-    kinds: Vec<Kind>,
-}
-
-/// A column-major data matrix times a vector of terms that are the same in every row.
-pub struct Product {
-    pub matrix: Numbers,
-    pub vector: Vec<Term>,
-    pub result: Buffer,
+    /// The pool's buffers that are not the program's.
+    arrays: FxHashMap<Buffer, Array>,
+    products: FxHashMap<Alias, Product>,
+    variations: Vec<Variation>,
 }
 
 /// Replaces the row by another term, and remembers what it has done.
 pub struct Substitution(FxHashMap<Term, Term>);
 
+impl Array {
+    fn in_pool(self) -> Buffer {
+        let (Self::Buffer(buffer)
+        | Self::Column(Column(buffer))
+        | Self::Table(Table(buffer))
+        | Self::Alias(Alias(buffer))) = self;
+        buffer
+    }
+}
+
+/// Making terms.
 impl Terms {
     pub fn new(program: &Program) -> Self {
         let read_only = |info: &BufferInfo| match info.storage {
@@ -51,113 +85,84 @@ impl Terms {
             _ => BufferInfo { storage: Storage::Input(0), ..info.clone() },
         };
         let mut pool = Builder::with_tables(program.buffers.iter().map(read_only).collect(), Vec::new());
-        let row = pool.unknown(Type::Int, Range::between(0.0, f64::from(u32::MAX)));
-        Self {
-            pool,
-            row,
-            outer: FxHashMap::default(),
-            unknowns: FxHashMap::default(),
-            products: FxHashMap::default(),
-            unwritten: Vec::new(),
-            kinds: Vec::new(),
-        }
+        let row = Term(pool.unknown(Type::Int, Range::between(0.0, f64::from(u32::MAX))));
+        let (outer, unknowns, arrays, products, variations) = Default::default();
+        Self { pool, row, outer, unknowns, arrays, products, variations }
+    }
+
+    pub fn emit(&mut self, op: Op<Term, Array>) -> Term {
+        Term(self.pool.emit(op.convert(|term| term.0, Array::in_pool)))
+    }
+
+    pub fn int(&mut self, n: i64) -> Term {
+        Term(self.pool.int(n))
+    }
+
+    pub fn real(&mut self, x: f64) -> Term {
+        Term(self.pool.real(x))
+    }
+
+    pub fn unary(&mut self, op: Unary, a: Term) -> Term {
+        self.emit(Op::Unary(op, a))
+    }
+
+    pub fn binary(&mut self, op: Binary, a: Term, b: Term) -> Term {
+        self.emit(Op::Binary(op, a, b))
+    }
+
+    pub fn add(&mut self, a: Term, b: Term) -> Term {
+        self.binary(Binary::Add, a, b)
+    }
+
+    pub fn add_int(&mut self, a: Term, n: i64) -> Term {
+        Term(self.pool.add_int(a.0, n))
+    }
+
+    pub fn multiply(&mut self, a: Term, b: Term) -> Term {
+        self.binary(Binary::Multiply, a, b)
+    }
+
+    pub fn load(&mut self, array: Array, index: Term) -> Term {
+        self.emit(Op::Load(array, index))
     }
 
     /// The term for a value that is defined outside the loop.
     pub fn of_outer(&mut self, program: &Program, value: Value) -> Term {
         if let Some(number) = program.as_number(value) {
-            return self.pool.number(number);
+            return Term(self.pool.number(number));
         }
         *self.unknowns.entry(value).or_insert_with(|| {
-            let term = self.pool.unknown(program.ty(value), program.range(value));
+            let term = Term(self.pool.unknown(program.ty(value), program.range(value)));
             self.outer.insert(term, value);
             term
         })
     }
 
-    /// The program's buffer for one of the pool's.
-    pub fn real_buffer(&self, buffer: Buffer) -> Buffer {
-        self.products.get(&buffer).map_or(buffer, |&(real, _)| real)
-    }
-
-    pub fn kind(&mut self, term: Term) -> Kind {
-        for next in (self.kinds.len() as u32..=term.0).map(Value) {
-            let op = self.pool.op(next);
-            let mut kind = match op {
-                Op::Opaque => Kind { by_row: next == self.row, by_parameters: next != self.row, is_dear: false },
-                Op::Load(buffer, _) => Kind { by_parameters: self.pool.contents(buffer).is_none(), ..Kind::default() },
-                _ => Kind::default(),
-            };
-            for operand in op.operands().map(|operand| self.kinds[operand.index()]) {
-                kind.by_row |= operand.by_row;
-                kind.by_parameters |= operand.by_parameters;
-                kind.is_dear |= operand.is_dear;
-            }
-            kind.is_dear |= kind.by_row && kind.by_parameters && matches!(op, Op::Special(..));
-            self.kinds.push(kind);
-        }
-        self.kinds[term.index()]
-    }
-
-    pub fn is_data(&mut self, term: Term) -> bool {
-        !self.kind(term).by_parameters
-    }
-
-    /// The terms reached from `roots`, operands first, without looking inside those that are not `opened`.
-    pub fn reach(&mut self, roots: &[Term], mut opened: impl FnMut(&mut Self, Term) -> bool) -> Vec<Term> {
-        let (mut seen, mut waiting) = (FxHashSet::default(), roots.to_vec());
-        while let Some(term) = waiting.pop() {
-            if seen.insert(term) && opened(self, term) {
-                waiting.extend(self.pool.op(term).operands());
-            }
-        }
-        let mut reached: Vec<_> = seen.into_iter().collect();
-        reached.sort_unstable();
-        reached
-    }
-
-    /// The largest data-only parts of `roots` that differ between rows. Rows that agree on these give equal values.
-    pub fn columns(&mut self, roots: &[Term]) -> Vec<Term> {
-        let mut reached = self.reach(roots, |this, term| this.kind(term).by_row && !this.is_data(term));
-        reached.retain(|&term| self.kind(term).by_row && self.is_data(term));
-        reached
-    }
-
-    /// The buffers that depend on the parameters which `roots` read.
-    pub fn sources(&mut self, roots: &[Term]) -> Vec<Buffer> {
-        let reached = self.reach(roots, |this, term| !this.is_data(term));
-        let source = |term| match self.pool.op(term) {
-            Op::Load(buffer, _) if self.pool.contents(buffer).is_none() => Some(buffer),
-            _ => None,
-        };
-        reached.into_iter().filter_map(source).collect()
-    }
-
     /// A term with these values in rows 0, 1 and so on.
     pub fn column(&mut self, ty: Type, bits: Vec<u64>) -> Term {
         if let Some(step) = constant_step(ty, &bits) {
-            let (first, step) = (self.pool.emit(Op::Constant(ty, bits[0])), self.pool.int(step));
-            let climbed = self.pool.multiply(self.row, step);
-            return if ty == Type::Int { self.pool.add(climbed, first) } else { first };
+            let (first, step) = (self.emit(Op::Constant(ty, bits[0])), self.int(step));
+            let climbed = self.multiply(self.row, step);
+            return if ty == Type::Int { self.add(climbed, first) } else { first };
         }
         let buffer = self.pool.constant("column", Arc::new(Numbers::new(ty, bits)));
-        self.pool.load(buffer, self.row)
+        self.arrays.insert(buffer, Array::Column(Column(buffer)));
+        self.load(Array::Column(Column(buffer)), self.row)
     }
 
     pub fn real_column(&mut self, values: Vec<f64>) -> Term {
         self.column(Type::Real, values.into_iter().map(f64::to_bits).collect())
     }
 
-    /// A term for the element at `row` of a product.
-    pub fn tabulated_product(&mut self, matrix: Vec<f64>, vector: Vec<Term>) -> Term {
-        let result = self.table();
-        self.unwritten.push(Product { matrix: Numbers::reals(matrix), vector, result });
-        self.pool.load(result, self.row)
+    pub fn table(&mut self) -> Array {
+        let buffer = self.pool.declare("table", Type::Real, Storage::Input(0));
+        *self.arrays.entry(buffer).or_insert(Array::Table(Table(buffer)))
     }
 
-    /// A new buffer of reals that depend on the parameters.
-    pub fn table(&mut self) -> Buffer {
-        self.pool.declare("table", Type::Real, Storage::Input(0))
+    pub fn alias(&mut self, product: Product) -> Array {
+        let buffer = self.pool.declare("product", Type::Real, Storage::Input(0));
+        self.products.insert(Alias(buffer), product);
+        *self.arrays.entry(buffer).or_insert(Array::Alias(Alias(buffer)))
     }
 
     /// Makes row `k` stand for what was row `rows[k]`.
@@ -172,51 +177,133 @@ impl Terms {
 
     pub fn substitute(&mut self, term: Term, substitution: &mut Substitution) -> Term {
         let done = &mut substitution.0;
-        for next in self.reach(&[term], |this, term| this.kind(term).by_row && !done.contains_key(&term)) {
-            if self.kind(next).by_row && next != self.row && !done.contains_key(&next) {
-                let op = self.pool.op(next).map(|operand| done.get(&operand).copied().unwrap_or(operand));
-                done.insert(next, self.pool.emit(op));
+        for next in self.reach(&[term], |this, term| this.variation(term).by_row && !done.contains_key(&term)) {
+            if self.variation(next).by_row && next != self.row && !done.contains_key(&next) {
+                let op = self.op(next).map(|operand| done.get(&operand).copied().unwrap_or(operand));
+                done.insert(next, self.emit(op));
             }
         }
         done.get(&term).copied().unwrap_or(term)
     }
+}
 
-    /// Hands `visit` the values of data-only terms, a chunk of `rows` at a time, for as long as it returns true.
-    pub fn evaluate(
-        &mut self,
-        roots: &[Term],
-        mut rows: impl Iterator<Item = u32>,
-        mut visit: impl FnMut(&[&[u64]]) -> bool,
-    ) {
-        let steps = self.reach(roots, |_, _| true);
-        let at = |term: Term| steps.binary_search(&term).expect("operands are reached");
-        let mut values = vec![Vec::new(); steps.len()];
-        let mut chunk = Vec::new();
-        loop {
-            chunk.clear();
-            chunk.extend(rows.by_ref().take(CHUNK).map(u64::from));
-            if chunk.is_empty() {
-                return;
-            }
-            for (step, &term) in steps.iter().enumerate() {
-                let (earlier, rest) = values.split_at_mut(step);
-                rest[0].clear();
-                apply(&self.pool, term, &chunk, |operand| &earlier[at(operand)], &mut rest[0]);
-            }
-            if !visit(&roots.iter().map(|&root| &values[at(root)][..]).collect::<Vec<_>>()) {
-                return;
-            }
-        }
+/// Reading terms.
+impl Terms {
+    pub fn op(&self, term: Term) -> Op<Term, Array> {
+        self.pool.op(term.0).convert(Term, |buffer| self.arrays.get(&buffer).copied().unwrap_or(Array::Buffer(buffer)))
     }
 
-    /// The values of a data-only term in the first `count` rows.
-    pub fn values(&mut self, term: Term, count: usize) -> Vec<u64> {
-        let mut values = Vec::with_capacity(count);
-        self.evaluate(&[term], 0..count as u32, |chunk| {
-            values.extend_from_slice(chunk[0]);
-            true
-        });
-        values
+    pub fn ty(&self, term: Term) -> Type {
+        self.pool.ty(term.0)
+    }
+
+    pub fn range(&self, term: Term) -> Range {
+        self.pool.range(term.0)
+    }
+
+    pub fn as_number(&self, term: Term) -> Option<Number> {
+        self.pool.as_number(term.0)
+    }
+
+    pub fn as_int(&self, term: Term) -> Option<i64> {
+        self.pool.as_int(term.0)
+    }
+
+    /// How far an integer is ahead of the row, if it is the row plus a constant.
+    pub fn offset_from_row(&self, term: Term) -> Option<i64> {
+        let (base, offset) = self.pool.split_offset(term.0);
+        (base == self.row.0).then_some(offset)
+    }
+
+    /// The program's value that an unknown other than the row stands for.
+    pub fn outer(&self, unknown: Term) -> Value {
+        self.outer[&unknown]
+    }
+
+    /// Of an array of data.
+    pub fn contents(&self, array: Array) -> Option<&Arc<Numbers>> {
+        self.pool.contents(array.in_pool())
+    }
+
+    pub fn product(&self, alias: Alias) -> &Product {
+        &self.products[&alias]
+    }
+
+    pub fn variation(&mut self, term: Term) -> Variation {
+        for next in (self.variations.len() as u32..=term.0.0).map(Value) {
+            let (op, mut variation) = (self.pool.op(next), Variation::default());
+            match op {
+                Op::Opaque => (variation.by_row, variation.by_parameters) = (next == self.row.0, next != self.row.0),
+                Op::Load(buffer, _) => variation.by_parameters = self.pool.contents(buffer).is_none(),
+                _ => {}
+            }
+            for operand in op.operands().map(|operand| self.variations[operand.index()]) {
+                variation.by_row |= operand.by_row;
+                variation.by_parameters |= operand.by_parameters;
+                variation.is_dear |= operand.is_dear;
+            }
+            variation.is_dear |= variation.by_row && variation.by_parameters && matches!(op, Op::Special(..));
+            self.variations.push(variation);
+        }
+        self.variations[term.0.index()]
+    }
+
+    pub fn is_data(&mut self, term: Term) -> bool {
+        !self.variation(term).by_parameters
+    }
+
+    /// Whether a term is data that differ between rows.
+    pub fn is_column(&mut self, term: Term) -> bool {
+        self.variation(term).by_row && self.is_data(term)
+    }
+
+    /// The terms reached from `roots`, operands first, without looking inside those that are not `opened`.
+    pub fn reach(&mut self, roots: &[Term], mut opened: impl FnMut(&mut Self, Term) -> bool) -> Vec<Term> {
+        let (mut seen, mut waiting) = (FxHashSet::default(), roots.to_vec());
+        while let Some(term) = waiting.pop() {
+            if seen.insert(term) && opened(self, term) {
+                waiting.extend(self.pool.op(term.0).operands().map(Term));
+            }
+        }
+        let mut reached: Vec<_> = seen.into_iter().collect();
+        reached.sort_unstable();
+        reached
+    }
+
+    /// The largest data-only parts of `roots` that differ between rows. Rows that agree on these give equal values.
+    pub fn columns(&mut self, roots: &[Term]) -> Vec<Term> {
+        let mut reached = self.reach(roots, |this, term| this.variation(term).by_row && !this.is_data(term));
+        reached.retain(|&term| self.is_column(term));
+        reached
+    }
+
+    /// The loads in `roots` from arrays that are not data.
+    pub fn varying_loads(&mut self, roots: &[Term]) -> Vec<(Array, Term)> {
+        let reached = self.reach(roots, |this, term| !this.is_data(term));
+        let load = |term| match self.op(term) {
+            Op::Load(array, index) if self.contents(array).is_none() => Some((array, index)),
+            _ => None,
+        };
+        reached.into_iter().filter_map(load).collect()
+    }
+
+    /// The program's buffers that must stay as they are for `roots` to keep their values. An alias may be read from
+    /// where it is held or worked out from its factors, so both count.
+    pub fn buffers_read(&mut self, roots: &[Term]) -> Vec<Buffer> {
+        let mut buffers = Vec::new();
+        for (array, _) in self.varying_loads(roots) {
+            match array {
+                Array::Buffer(buffer) => buffers.push(buffer),
+                Array::Alias(alias) => {
+                    let Product { held_in, factors, .. } = self.product(alias).clone();
+                    buffers.extend(self.buffers_read(&factors).into_iter().chain(held_in));
+                }
+                Array::Column(_) | Array::Table(_) => {}
+            }
+        }
+        buffers.sort_unstable();
+        buffers.dedup();
+        buffers
     }
 }
 
@@ -225,46 +312,4 @@ pub fn constant_step(ty: Type, bits: &[u64]) -> Option<i64> {
     let step = if ty == Type::Int { bits.get(1).unwrap_or(bits.first()?).wrapping_sub(*bits.first()?) } else { 0 };
     (!bits.is_empty() && bits.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step))
         .then_some(step.cast_signed())
-}
-
-/// A load out of range gives 0: only a row that a check stops, or that is never run, can make one.
-fn apply<'v>(pool: &Program, term: Term, rows: &[u64], of: impl Fn(Term) -> &'v [u64], out: &mut Vec<u64>) {
-    match pool.op(term) {
-        Op::Constant(_, bits) => out.resize(rows.len(), bits),
-        Op::Opaque => out.extend_from_slice(rows),
-        Op::Load(buffer, index) => {
-            let bits = pool.contents(buffer).map_or(&[][..], |numbers| &numbers.bits);
-            out.extend(of(index).iter().map(|&at| bits.get(at as usize).copied().unwrap_or(0)));
-        }
-        Op::Unary(op, a) => {
-            let ty = pool.ty(a);
-            out.extend(of(a).iter().map(|&bits| op.apply(Number::from_bits(ty, bits)).bits()));
-        }
-        Op::Binary(op, a, b) => {
-            let (ty, pairs) = (pool.ty(a), of(a).iter().zip(of(b)));
-            // The common operations are spelled out, so that each gets a vectorised loop.
-            match op {
-                Binary::Add => out.extend(pairs.map(|(&x, &y)| Binary::Add.apply(ty, x, y))),
-                Binary::Subtract => out.extend(pairs.map(|(&x, &y)| Binary::Subtract.apply(ty, x, y))),
-                Binary::Multiply => out.extend(pairs.map(|(&x, &y)| Binary::Multiply.apply(ty, x, y))),
-                _ => out.extend(pairs.map(|(&x, &y)| op.apply(ty, x, y))),
-            }
-        }
-        Op::Select(condition, a, b) => {
-            out.extend(
-                of(condition)
-                    .iter()
-                    .zip(of(a).iter().zip(of(b)))
-                    .map(|(&truth, (&x, &y))| if truth != 0 { x } else { y }),
-            );
-        }
-        Op::Special(function, arguments) => {
-            let arguments = arguments.map(of);
-            out.extend((0..rows.len()).map(|row| {
-                let [a, b, c, d] = arguments.map(|argument| f64::from_bits(argument[row]));
-                function.scalar()(a, b, c, d).to_bits()
-            }));
-        }
-        Op::Derive { value, .. } => out.extend_from_slice(of(value)),
-    }
 }

@@ -1,13 +1,12 @@
-//! Which sweep last stored each element of a buffer, so that a later load can be replaced by what was stored.
+//! Which loop last stored each element of a buffer, so that a later load can be replaced by what was stored.
 
 use rustc_hash::FxHashMap;
 
-use super::terms::{Term, Terms};
+use super::squares;
+use super::terms::{Array, Product, Term, Terms};
 use crate::compiler::ir::*;
 use crate::shared::math::routines::Routine;
 
-/// The most columns of a data matrix whose product with a vector can be seen through.
-const MOST_COLUMNS: i64 = 64;
 /// The most stores among which the rows of a load are split.
 const MOST_ORIGINS: usize = 4;
 /// The largest term that replaces a load. Without a limit, a chain of loops could double it at each link.
@@ -23,8 +22,8 @@ pub struct Writers {
     stores: Vec<Stored>,
     /// How often each buffer has been written.
     versions: FxHashMap<Buffer, u32>,
-    /// The other name of each buffer that holds a product.
-    products: FxHashMap<Buffer, (Buffer, Vec<(Buffer, u32)>)>,
+    /// The alias of each buffer that holds a product, and the buffers that it reads with their versions then.
+    aliases: FxHashMap<Buffer, (Array, Vec<(Buffer, u32)>)>,
     /// How many statements of the program read each buffer.
     readers: FxHashMap<Buffer, u32>,
 }
@@ -64,14 +63,7 @@ impl Writers {
     }
 
     fn sources(&self, terms: &mut Terms, value: Term) -> Vec<(Buffer, u32)> {
-        let mut sources = terms.sources(&[value]);
-        let elements: Vec<_> = sources.iter().filter_map(|buffer| Some(terms.products.get(buffer)?.1)).collect();
-        sources.extend(terms.sources(&elements));
-        sources
-            .into_iter()
-            .map(|buffer| terms.real_buffer(buffer))
-            .map(|buffer| (buffer, self.version(buffer)))
-            .collect()
+        terms.buffers_read(&[value]).into_iter().map(|buffer| (buffer, self.version(buffer))).collect()
     }
 
     fn are_current(&self, sources: &[(Buffer, u32)]) -> bool {
@@ -81,7 +73,6 @@ impl Writers {
     /// Notes a write, after which what was computed from the buffer cannot be computed again.
     pub fn touch(&mut self, buffer: Buffer) {
         *self.versions.entry(buffer).or_default() += 1;
-        self.products.remove(&buffer);
     }
 
     pub fn forget(&mut self, buffer: Buffer) {
@@ -98,25 +89,23 @@ impl Writers {
         let (data, vector) = (inputs[0], inputs[1]);
         let sizes = [data.offset, data.rows, data.columns, vector.offset, vector.columns, output.offset]
             .map(|size| program.as_int(size));
-        let [Some(first), Some(rows), Some(columns @ 1..=MOST_COLUMNS), Some(top), Some(1), Some(shift)] = sizes else {
-            return;
-        };
+        let [Some(first), Some(rows), Some(width), Some(top), Some(1), Some(0)] = sizes else { return };
+        let count = rows as usize;
+        // Only a sum of squares looks inside a product.
         if program.contents(data.buffer).is_none()
-            || self.lengths.get(&output.buffer) != Some(&(rows as usize))
-            || shift != 0
+            || self.lengths.get(&output.buffer) != Some(&count)
+            || !squares::pays(count, width as usize)
         {
             return;
         }
-        let pool = &mut terms.pool;
-        let element = (0..columns).fold(pool.real(0.0), |sum, column| {
-            let (across, down) = (pool.add_int(terms.row, first + column * rows), pool.int(top + column));
-            let (a, b) = (pool.load(data.buffer, across), pool.load(vector.buffer, down));
-            let product = pool.multiply(a, b);
-            pool.add(sum, product)
-        });
-        let alias = pool.declare("product", Type::Real, Storage::Input(0));
-        terms.products.insert(alias, (output.buffer, element));
-        self.products.insert(output.buffer, (alias, self.sources(terms, element)));
+        let pair = |column| {
+            let (across, down) = (terms.add_int(terms.row, first + column * rows), terms.int(top + column));
+            (terms.load(Array::Buffer(data.buffer), across), terms.load(Array::Buffer(vector.buffer), down))
+        };
+        let (columns, factors) = (0..width).map(pair).unzip();
+        let alias = terms.alias(Product { count, columns, factors, held_in: Some(output.buffer) });
+        let element = terms.load(alias, terms.row);
+        self.aliases.insert(output.buffer, (alias, self.sources(terms, element)));
     }
 
     /// Notes that row `k` stored `value` at `indices[k]`. The caller then touches the buffer.
@@ -127,9 +116,9 @@ impl Writers {
         (0..).zip(indices).for_each(|(row, &at)| elements[at as usize] = [store, row]);
     }
 
-    /// The name under which to load from a buffer.
-    pub fn name(&self, buffer: Buffer) -> Buffer {
-        self.products.get(&buffer).filter(|(_, sources)| self.are_current(sources)).map_or(buffer, |&(alias, _)| alias)
+    /// The alias of a buffer that still holds a product of factors that have not changed.
+    pub fn alias(&self, buffer: Buffer) -> Option<Array> {
+        self.aliases.get(&buffer).filter(|(_, sources)| self.are_current(sources)).map(|&(alias, _)| alias)
     }
 
     /// What the elements at `indices` hold, where computing it again is no dearer than loading it.
@@ -157,9 +146,10 @@ impl Writers {
     }
 
     fn pays(&self, terms: &mut Terms, buffer: Buffer, stored: &Stored, loads: usize) -> bool {
-        let kind = terms.kind(stored.value);
-        let is_free = !kind.by_row || !kind.by_parameters || matches!(terms.pool.op(stored.value), Op::Load(..));
+        let variation = terms.variation(stored.value);
+        let is_free = !variation.by_row || !variation.by_parameters || matches!(terms.op(stored.value), Op::Load(..));
         let is_small = |terms: &mut Terms| terms.reach(&[stored.value], |_, _| true).len() <= MOST_OPERATIONS;
-        is_free || is_small(terms) && 2 * loads <= 3 * stored.count && (!kind.is_dear || self.readers[&buffer] == 1)
+        is_free
+            || is_small(terms) && 2 * loads <= 3 * stored.count && (!variation.is_dear || self.readers[&buffer] == 1)
     }
 }
