@@ -96,6 +96,22 @@ fn cholesky_factors_and_solves() {
     }
 }
 
+/// Scaling a matrix by `1 + t` scales its factor by `1 + t / 2`, to first order.
+#[test]
+fn cholesky_adjoints_of_nearly_singular_kernels() {
+    for size in [20, 64, 100, 300] {
+        let place = |i: usize| 10.0 * i as f64 / size as f64;
+        let kernel = Dense::from_fn(size, size, |i, j| (-0.25 * (place(i) - place(j)).powi(2)).exp());
+        let (a, scratch) = (kernel + 1e-12 * Dense::identity(size, size), &mut Scratch::default());
+        let (lower, weights) = (apply(Cholesky, std::slice::from_ref(&a), a.shape(), scratch), random(size, size, 7));
+        let mut sums = Dense::zeros(size, size);
+        Cholesky.add_adjoint(0, &[view(&a)], view(&lower), view(&weights), sums.as_mut_slice(), scratch);
+        let (found, exact) = (sums.dot(&a), 0.5 * weights.dot(&lower));
+        // The terms of the sum reach 1e11, so rounding them alone costs this much.
+        assert!((found - exact).abs() < 1e-6 * (size * size) as f64, "{size}: {found} for {exact}");
+    }
+}
+
 #[test]
 fn determinants() {
     for size in SIZES {

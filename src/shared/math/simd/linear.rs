@@ -18,6 +18,12 @@ impl<'a> Strided<'a> {
     pub fn transposed(self) -> Self {
         Self { data: self.data, down: self.across, across: self.down }
     }
+
+    /// Replaces `w` with the symmetric `s` for which `s self` has the lower triangle of `w`. This matrix is lower
+    /// triangular and not transposed, and `w` has the same strides.
+    pub fn solve_symmetric(self, w: &mut [f64], size: usize) {
+        solve_symmetric(w, self.data, size, self.across);
+    }
 }
 
 /// What becomes of the numbers that were in the output.
@@ -161,6 +167,25 @@ dispatched! {
             a[column * size..][..column].fill(0.0);
         }
         true
+    }
+}
+
+dispatched! {
+    fn solve_symmetric[simd](w: &mut [f64], l: &[f64], size: usize, height: usize) {
+        for column in (0..size).rev() {
+            let (diagonal, count) = (column * (height + 1), size - 1 - column);
+            let (factor, weights) = (1.0 / l[diagonal], &l[diagonal + 1..][..count]);
+            if count > 0 {
+                let (current, after) = w[diagonal..].split_at_mut(height);
+                let solved = Columns { data: &after[1..], height, count, weights, step: 1 };
+                combine(simd, solved, &mut current[1..=count], Finish { keep: true, subtract: true, factor });
+                for k in 0..count {
+                    after[k * height] = current[k + 1];
+                }
+                current[0] -= dots::<S, 1, 4>(simd, &current[1..], weights)[0];
+            }
+            w[diagonal] *= factor;
+        }
     }
 }
 
