@@ -168,7 +168,7 @@ FUNCTIONS: dict[str, tuple[Formula, str]] = {
     "modified_bessel_second_kind": (mp.besselk, "0 1.5; 3 7.; -1 40."),
     "log_modified_bessel_first_kind": (
         lambda v, x: log(mp.besseli(v, x)),
-        "0.5 1e-3; 2. 9.; 1.5 60.; 40. 900.; 300. 2.; 3. 1e6",
+        "0.5 1e-3; 2. 9.; 1.5 60.; 40. 900.; 300. 2.; 3. 1e6; -0.5 0.9; -0.999 1e-3; -1. 2.; -0.7 80.",
     ),
     "hypergeometric_1F0": (lambda a, z: (1 - z) ** -a, "1.5 0.3"),
     "hypergeometric_2F1": (mp.hyp2f1, "1.5 0.7 2.2 0.6; 1.5 0.7 2.2 -4.; -2. 1.5 3. 0.5; 1. 2. 3. 0."),
