@@ -114,6 +114,19 @@ fn containers_agree_with_scalars() {
 }
 
 #[test]
+fn hypergeometric_series_are_summed_on_their_circle() {
+    assert_same("hypergeometric_3F2({1, b, b}, {b + 1, b + 1}, 1)", "b * b * trigamma(b)");
+    assert_same("hypergeometric_3F2({a, 2.49, 7}, {b, 7}, 1) / hypergeometric_2F1(a, 2.49, b, 1)", "1");
+    assert_same("hypergeometric_3F2({1, a, b}, {2, b}, -1)", "(2 ^ (1 - a) - 1) / (1 - a)");
+    assert_same("hypergeometric_3F2({-2, a, b}, {1, b}, 1)", "(1 - a) * (2 - a) / 2");
+    assert_same("hypergeometric_2F1(-2, b, a, 1)", "(a - b) * (a - b + 1) / (a * (a + 1))");
+    assert_same("hypergeometric_2F1(-4, b, a, 1)", "rising_factorial(a - b, 4) / rising_factorial(a, 4)");
+    assert_same("hypergeometric_2F1(-2, a, 1, b)", "1 - 2 * a * b + a * (a + 1) * b * b / 2");
+    assert_same("hypergeometric_2F1(1, 50, 3, -1e12 * b) * 49e12 * b", "2 - 2 / (48e12 * b)");
+    assert_exact("hypergeometric_2F1(1, 1, 4, 2 * a) + hypergeometric_3F2({1, 1, 5}, {4, 5}, b - 2)", [3.0, 3.0, 1.5]);
+}
+
+#[test]
 fn a_varying_drift_averages_the_wiener_density() {
     // The trapezoid rule is exact to rounding for a smooth function under a normal weight.
     let nodes = (-12..=12).map(|node| 0.7 * f64::from(node));
