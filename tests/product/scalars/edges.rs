@@ -83,6 +83,17 @@ fn powers_are_right_at_zero_and_below() {
 }
 
 #[test]
+fn the_incomplete_beta_function_reaches_its_edges() {
+    assert_exact(
+        "inc_beta(zero, b, a) + inc_beta(b, zero, a) + inc_beta(0, b, zero) + inc_beta(b, 0, 1)",
+        [2.0, 0.0, 0.0],
+    );
+    assert_same("inc_beta(a - 0.5, 2, 1 / b)", "b ^ (0.5 - a) * (1 + (a - 0.5) * (1 - 1 / b))");
+    assert_same("inc_beta(1, a - 0.5, 1 / b)", "1 - (1 - 1 / b) ^ (a - 0.5)");
+    assert_exact("inc_beta(1, b, a - 0.5) + inc_beta(a, 1, b - 2)", [1.0, 3.0, 0.5]);
+}
+
+#[test]
 fn impossible_states_drop_out_of_sums() {
     assert_exact("log_sum_exp(a, b - infinity)", [0.5, 1.0, 0.0]);
     assert_exact("log_sum_exp(log_sum_exp(a - infinity, a - infinity), b)", [3.0, 0.0, 1.0]);
