@@ -59,6 +59,22 @@ fn limits_of_the_support_add_nothing() {
 }
 
 #[test]
+fn infinite_scales_and_rates_give_limits() {
+    for wide in ["infinity", "exp(900 * b)"] {
+        let same = |expression: &str, plain| assert_same(&expression.replace("WIDE", wide), plain);
+        same("normal_cdf(a | b, WIDE) + normal_lcdf(a | b, WIDE) + normal_lccdf(a | b, WIDE)", "0.5 - log(4)");
+        same("gumbel_lcdf(a | b, WIDE) + gumbel_lccdf(a | b, WIDE)", "log1m_exp(-1) - 1");
+        same(
+            "skew_normal_cdf(a | b, WIDE, a) + exp(skew_normal_lccdf(a | b, WIDE, b))",
+            "1 + (atan(b) - atan(a)) / pi()",
+        );
+        same("rayleigh_cdf(a | WIDE) + rayleigh_lccdf(a | WIDE) + exp(rayleigh_lcdf(a | WIDE))", "0");
+        same("poisson_cdf(2 | WIDE) + poisson_lccdf(0 | WIDE) + poisson_lccdf(2 | WIDE)", "0");
+        same("normal_lcdf(infinity | a, WIDE) + rayleigh_lcdf(infinity | WIDE)", "0");
+    }
+}
+
+#[test]
 fn certain_outcomes_have_finite_gradients() {
     assert_exact(
         "poisson_lpmf(0 | zero * a) + poisson_lcdf(2 | zero * a) + poisson_log_lpmf(0 | log(zero) + a)",
