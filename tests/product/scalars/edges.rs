@@ -163,6 +163,13 @@ fn a_varying_drift_averages_the_wiener_density() {
 }
 
 #[test]
+fn a_vanishing_normal_part_leaves_an_exponential() {
+    for suffix in ["lpdf", "cdf", "lcdf", "lccdf"] {
+        assert_same(&format!("exp_mod_normal_{suffix}(a | 0, 1e-310, b)"), &format!("exponential_{suffix}(a | b)"));
+    }
+}
+
+#[test]
 fn outcomes_outside_the_support_are_impossible() {
     let calls = "lognormal_lpdf(zero | a, b); inv_gamma_lpdf(-1 | a, b); weibull_lpdf(-1 | a, b); pareto_lpdf(a | b, a);
         uniform_lpdf(4 | a, b); poisson_lpmf(1 | zero * a); binomial_lpmf(3 | 4, 2 * a); gumbel_lpdf(-infinity | a, b);

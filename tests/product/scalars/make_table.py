@@ -270,7 +270,8 @@ DISTRIBUTIONS: dict[str, tuple[Any, ...]] = {
         lambda y, mu, sigma, rate: rate * exp_mod_excess(y, mu, sigma, rate),
         lambda y, mu, sigma, rate: ncdf((y - mu) / sigma) - exp_mod_excess(y, mu, sigma, rate),
         lambda y, mu, sigma, rate: ncdf((mu - y) / sigma) + exp_mod_excess(y, mu, sigma, rate),
-        "0.3 1.2 0.7 2.; -8. 0. 1. 3.; -45. 0. 1. 2.; 900. 0. 1. 1.5; 0.5 0. 1. 1e5; 4. 0. 0.1 0.5",
+        "0.3 1.2 0.7 2.; -8. 0. 1. 3.; -45. 0. 1. 2.; 900. 0. 1. 1.5; 0.5 0. 1. 1e5; 4. 0. 0.1 0.5;"
+        "1e-17 0. 1e-17 2.; -3e-9 0. 1e-9 2.; -0.5 0. 1e-9 2.; 0.5 0. 1e-9 2.; 0.05 0. 0.01 1.9",
     ),
     "gumbel": by_hazard(lambda y, mu, b: exp((mu - y) / b), "0.3 1.2 0.7; -5. 0. 1.; 30. 0. 1.; 900. 0. 1.", True),
     "lognormal": (

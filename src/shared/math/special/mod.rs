@@ -98,6 +98,7 @@ specials! {
     LogPhi "log_Phi" (x) 25 => normal_log_cdf(x);
     InvPhi "inv_Phi" (p) 20 => normal_quantile(p);
     InvLogPhi "inv_log_Phi" (log_p) 40 => xsf::ndtri_exp(log_p);
+    NormalOvershoot "normal_overshoot" (x) 40 => normal::overshoot(x);
     OwensT "owens_t" (h, a) 150 => xsf::owens_t(h, a);
     SkewNormalLogCdf "skew_normal_lcdf" (z, slant) 700 => integrals::skew_normal_log_cdf(z, slant);
     VonMisesLogCdf "von_mises_lcdf" (part, kappa, x) 5000 => part_of(part, [kappa, x], integrals::von_mises_log_cdf);
