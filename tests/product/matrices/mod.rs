@@ -31,7 +31,8 @@ fn matrices_outside_the_domain_reject_the_point() {
     let terms = [
         "multi_normal_lpdf([0, 0] | [0, 0], [[1, 2 * t], [2 * t, 1]])",
         "multi_normal_lpdf([0, 0] | [0, 0], [[9, t], [0, 9]])",
-        "multi_normal_cholesky_lpdf([0, 0] | [0, 0], [[1, t], [t, 1]])",
+        "multi_normal_cholesky_lpdf({[0, 0]} | [0, 0], [[1, t], [t, 1]])",
+        "multi_normal_cholesky_lpdf([0, 0] | [0, 0], [[1 - t, 0], [t, 1]])",
         "eigenvalues_sym([[1, t], [0, 1]])[1]",
         "categorical_lpmf(1 | [0.5, 0.5 + t]')",
         "ordered_logistic_lpmf(1 | 0, [0, 0.5 - t]')",
@@ -43,6 +44,17 @@ fn matrices_outside_the_domain_reject_the_point() {
         assert!(evaluate(&model, &[0.0]).0.is_finite(), "{term}");
         assert_eq!(evaluate(&model, &[1.0]).0, f64::NEG_INFINITY, "{term}");
     }
+}
+
+#[test]
+fn rounding_above_the_diagonal_is_ignored_where_stan_ignores_it() {
+    let text = "parameters { real t; } model {
+        matrix[2, 2] L = [[1, 1e-17], [tanh(t), 1 / cosh(t)]];
+        target += multi_normal_cholesky_lpdf([1, tanh(t)] | [0, 0], L) + cholesky_factor_corr_unconstrain(L)[1];
+    }";
+    let (value, gradient) = evaluate(&compile(text, "{}"), &[0.5]);
+    let exact = [(0.5f64.cosh() / std::f64::consts::TAU).ln(), 1.0 + 0.5f64.tanh()];
+    assert_close(&[value, gradient[0]], &exact, 1e-13, text);
 }
 
 #[test]
