@@ -69,6 +69,7 @@ impl Lowering<'_> {
                 return self.reshaped(terms.remove(0), ty, shape);
             }
             (AsVector | AsMatrix | AsArray, _) => return self.coerced(terms.remove(0), ty),
+            (Log1p, _) if !self.is_in_library() => return self.call_library("checked_log1p_", terms),
             _ => return self.zip(ty, terms, move |this, x| Ok(this.elementary(builtin, x[0].value()))),
         };
         Ok(self.scalar(value))
@@ -83,8 +84,12 @@ impl Lowering<'_> {
         let x = self.promote(x);
         match builtin {
             Builtin::Exp => self.ir.special(Special::Exp, &[x]),
-            Builtin::Log => self.ir.special(Special::Log, &[x]),
-            Builtin::Log1p => self.ir.special(Special::Log1p, &[x]),
+            Builtin::Log => self.exact_log(x).unwrap_or_else(|| self.ir.special(Special::Log, &[x])),
+            Builtin::Log1p => {
+                let one = self.ir.real(1.0);
+                let exact = self.exact_sum(x, one).and_then(|gap| self.exact_log(gap));
+                exact.unwrap_or_else(|| self.ir.special(Special::Log1p, &[x]))
+            }
             Builtin::Sqrt => self.ir.unary(Unary::Sqrt, x),
             Builtin::Floor => self.ir.unary(Unary::Floor, x),
             _ => self.ir.unary(Unary::Ceil, x),

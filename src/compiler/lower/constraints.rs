@@ -98,7 +98,12 @@ impl Lowering<'_> {
     /// The parameter that `free` stands for. Adds the Jacobian.
     pub(super) fn constrain(&mut self, declaration: &Declaration, free: Term) -> Result<Term> {
         let free = if free.is_scalar() { self.copied(&free)? } else { free };
-        let Some(stem) = stem(declaration.form) else { return self.apply_bounds(declaration, free, "jacobian") };
+        let Some(stem) = stem(declaration.form) else {
+            let parameter = self.apply_bounds(declaration, free.clone(), "jacobian")?;
+            let [lower, upper] = [&declaration.lower, &declaration.upper].map(|end| self.bound(end.as_ref(), &free));
+            self.record_gaps(&parameter, &free, [lower?, upper?])?;
+            return Ok(parameter);
+        };
         let (locals, shape) = (self.frame.locals.clone(), self.declared_shape(declaration)?);
         let declared = &locals.variables[declaration.variable];
         let sizes = match declaration.form {

@@ -168,16 +168,27 @@ impl Lowering<'_> {
         is_changed
     }
 
+    /// As in Stan, a matrix is taken row by row, and each pass sees what earlier ones did to the container.
     fn for_each(&mut self, variable: VariableId, container: &Expression, body: &[Statement]) -> Result<Jumped> {
-        let mut container = self.expression(container)?;
-        if container.ty == Type::MATRIX {
-            let length = self.length(&container.shape);
-            container = self.reshaped(container, Type::VECTOR, vec![length])?;
+        let (mut items, is_changed) = (self.expression(container)?, self.is_changed_by(container, body));
+        let (zero, is_matrix) = (self.int(0), items.ty == Type::MATRIX);
+        let count = if is_matrix { self.length(&items.shape) } else { items.shape[0] };
+        if !is_changed {
+            items = self.stable(items, 1)?;
         }
-        let container = self.stable(container, 1)?;
-        let range = [self.int(0), container.shape[0]];
-        self.for_loop(variable, range, None, body, |this, position| {
-            this.item(&container, &[position]).and_then(|item| this.rereadable(item))
+        self.for_loop(variable, [zero, count], None, body, |this, position| {
+            if is_changed {
+                let latest = this.expression(container)?;
+                this.require_same_shape(&items, &latest);
+                items = latest;
+            }
+            let at = match is_matrix {
+                true => {
+                    [Binary::Divide, Binary::Remainder].map(|op| this.ir.binary(op, position, items.shape[1])).into()
+                }
+                false => vec![position],
+            };
+            this.item(&items, &at).and_then(|item| this.stable(item, 2))
         })
     }
 

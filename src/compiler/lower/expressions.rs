@@ -165,19 +165,34 @@ impl Lowering<'_> {
     fn choice(&mut self, [condition, then, otherwise]: &[Expression; 3], ty: Type) -> Result<Term> {
         let side = |this: &mut Self, side: &Expression| this.expression(side).and_then(|term| this.coerced(term, ty));
         let condition = self.condition(condition)?;
-        if let Some(truth) = self.ir.as_int(condition) {
-            return side(self, if truth == 1 { then } else { otherwise });
-        }
-        if ty.is_scalar() && self.is_harmless(then, 1) && self.is_harmless(otherwise, 1) {
+        if self.ir.as_int(condition).is_none()
+            && ty.is_scalar()
+            && self.is_harmless(then, 1)
+            && self.is_harmless(otherwise, 1)
+        {
             let (then, otherwise) = (side(self, then)?.value(), side(self, otherwise)?.value());
             let value = self.ir.select(condition, then, otherwise);
             return Ok(self.scalar(value));
         }
+        self.either(condition, ty, |this| side(this, then), |this| side(this, otherwise))
+    }
+
+    /// Runs only the side that the condition chooses.
+    pub(super) fn either(
+        &mut self,
+        condition: Value,
+        ty: Type,
+        then: impl FnOnce(&mut Self) -> Result<Term>,
+        otherwise: impl FnOnce(&mut Self) -> Result<Term>,
+    ) -> Result<Term> {
+        if let Some(truth) = self.ir.as_int(condition) {
+            return if truth == 1 { then(self) } else { otherwise(self) };
+        }
         let mut slot = self.slot(ty);
         self.ir.begin_if(condition);
-        side(self, then).and_then(|term| self.fill(&mut slot, &term))?;
+        then(self).and_then(|term| self.fill(&mut slot, &term))?;
         self.ir.otherwise();
-        side(self, otherwise).and_then(|term| self.fill(&mut slot, &term))?;
+        otherwise(self).and_then(|term| self.fill(&mut slot, &term))?;
         self.ir.end();
         self.take(&slot)
     }

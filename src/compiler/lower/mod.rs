@@ -11,6 +11,7 @@ mod control;
 mod draws;
 mod expressions;
 mod failures;
+mod gaps;
 mod indexing;
 mod intractable;
 mod observations;
@@ -74,6 +75,7 @@ pub struct Lowering<'a> {
     taint: Taint,
     goal: Goal,
     switches: switches::Switches,
+    gaps: gaps::Gaps,
     keeps_jacobian: bool,
     /// The running total, for a model that calls `target()`.
     total: Option<Buffer>,
@@ -164,6 +166,7 @@ impl<'a> Lowering<'a> {
             taint: Taint::default(),
             goal: Goal::Values,
             switches: Default::default(),
+            gaps: Default::default(),
             keeps_jacobian: true,
             total: None,
             findings: Findings::default(),

@@ -37,6 +37,8 @@ impl Lowering<'_> {
 
         let (a, b) = self.alike(a, b);
         let (op, fits) = match operator {
+            Add if let Some(gap) = self.exact_sum(a, b) => return gap,
+            Subtract if let Some(gap) = self.exact_difference(a, b) => return gap,
             Greater => return self.ir.binary(Binary::Less, b, a),
             GreaterEqual => return self.ir.binary(Binary::LessEqual, b, a),
             Less => (Binary::Less, None),

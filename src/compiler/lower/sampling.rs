@@ -6,7 +6,7 @@ use super::terms::{Source, Term};
 use super::{Goal, Lowering, Result};
 use crate::compiler::check::typed::{Callee, Expression, FunctionId, Kind, Law, Sample, Spread};
 use crate::compiler::check::{Functions, Type, is_density, stem};
-use crate::compiler::ir::{Buffer, Failure, Unary, Value};
+use crate::compiler::ir::{Binary, Buffer, Failure, Unary, Value};
 use crate::compiler::syntax::tree::{Operator, UnaryOperator};
 use crate::shared::density::Part;
 
@@ -230,20 +230,32 @@ impl Lowering<'_> {
             true => Term { source: Source::Scalar(self.ir.add_int(lower.value(), -1)), ..lower.clone() },
             false => lower.clone(),
         });
-        let mut cdf = |suffix: &str, limit: &Term| {
-            let arguments = [std::slice::from_ref(limit), arguments].concat();
-            let callee = self.resolve(&format!("{name}{suffix}"), &arguments, true)?;
-            self.call(callee, arguments)
+        let with = |limit: &Term| [std::slice::from_ref(limit), arguments].concat();
+        let tail = |this: &mut Self, suffix: &str, limit: &Term| {
+            let callee = this.resolve(&format!("{name}{suffix}"), &with(limit), true)?;
+            this.call(callee, with(limit))
         };
-        let mass = match (&below, upper) {
-            (Some(below), Some(upper)) => {
-                let ends = vec![cdf("_lcdf", upper)?, cdf("_lcdf", below)?];
-                self.call_library("log_diff_exp", ends)?
-            }
-            (Some(below), None) => cdf("_lccdf", below)?,
-            (None, upper) => cdf("_lcdf", upper.as_ref().expect("a truncation has a limit"))?,
+        let (below, upper) = match (&below, upper) {
+            (Some(below), Some(upper)) => (below, upper),
+            (Some(below), None) => return Ok(tail(self, "_lccdf", below)?.value()),
+            (None, upper) => return Ok(tail(self, "_lcdf", upper.as_ref().expect("a truncation has a limit"))?.value()),
         };
-        Ok(mass.value())
+        let mass_below = tail(self, "_lcdf", below)?;
+        let from_left = |this: &mut Self| {
+            let ends = vec![tail(this, "_lcdf", upper)?, mass_below.clone()];
+            this.call_library("log_diff_exp", ends)
+        };
+        if self.resolve(&format!("{name}_lccdf"), &with(below), true).is_err() {
+            return Ok(from_left(self)?.value());
+        }
+        // Far above the median, both distribution functions round to 1.
+        let log_half = self.ir.real(-std::f64::consts::LN_2);
+        let is_high = self.ir.binary(Binary::Less, log_half, mass_below.value());
+        let from_right = |this: &mut Self| {
+            let ends = vec![tail(this, "_lccdf", below)?, tail(this, "_lccdf", upper)?];
+            this.call_library("log_diff_exp", ends)
+        };
+        Ok(self.either(is_high, Type::REAL, from_right, from_left)?.value())
     }
 
     /// Fails unless each element is within the bounds, which are scalars or have its shape.

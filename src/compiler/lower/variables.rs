@@ -5,7 +5,9 @@
 use super::indexing::Pick;
 use super::terms::{Label, MOVED, Term};
 use super::{Goal, Lowering, Result};
-use crate::compiler::check::typed::{Assignment, Declaration, Expression, Kind, Spread, VariableId, Version};
+use crate::compiler::check::typed::{
+    Assignment, Builtin, Callee, Declaration, Expression, Kind, Spread, VariableId, Version,
+};
 use crate::compiler::ir::{Buffer, Unary, Value};
 use crate::compiler::syntax::tree::{Form, Operator};
 
@@ -60,7 +62,10 @@ impl Lowering<'_> {
         if self.frame.locals.reads[version] == 0 && matches!(self.goal, Goal::Density(_)) && !value.span.is_in_library()
         {
             value.visit(&mut |part| {
-                has_calls |= matches!(part.kind, Kind::Call(callee, _) if callee.spread == Spread::Elements);
+                has_calls |= matches!(
+                    part.kind,
+                    Kind::Call(Callee { spread: Spread::Elements, .. }, _) | Kind::Builtin(Builtin::Log1p, _)
+                );
                 !has_calls
             });
         }

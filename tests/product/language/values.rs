@@ -63,7 +63,7 @@ const CASES: &[(&str, &[f64])] = &[
     ("array[2] matrix[1, 2] r; r[2][1][2] = one;", &[f64::NAN, f64::NAN, f64::NAN, 1.0]),
     ("vector[size(m)] w; array[2, rows(w) - 5] int r; r[1, 1] = 1;", &[1.0, -2147483648.0]),
     ("array[2] vector[2] r = ordered_constrain({[one, 0]', [5, 0]'});", &[1.0, 5.0, 2.0, 6.0]),
-    ("real r = 0; for (x in m) r = 10 * r + x;", &[142536.0]),
+    ("real r = 0; for (x in m) r = 10 * r + x;", &[123456.0]),
     ("real r = 0; for (n in 1:3) { vector[n] w = v[1:n]; r += sum(w); }", &[10.0]),
     ("int n = 5; real r = 0; for (i in 1:n) { if (v[i] > 1) n -= 1; r += v[i]; }", &[6.0]),
     ("array[1] int n = {1}; real r = 0; for (i in 1:n[1]) { n[1] = 3; if (v[i] == 1) continue; r += v[i]; }", &[5.0]),
