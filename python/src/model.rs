@@ -121,7 +121,8 @@ impl Model {
             self.0.with_dependent(|compiled, idle| {
                 density::check_length(&point, compiled.model.facts().dimension)?;
                 let idle = || idle.lock().unwrap_or_else(PoisonError::into_inner);
-                let spare = idle().pop();
+                // A spare may hold the optimised code that a fit has since found at fault.
+                let spare = idle().pop().filter(|_| compiled.model.miscompilation().is_none());
                 let mut evaluator = spare.map_or_else(|| compiled.model.evaluator(Part::Posterior), Ok)?;
                 let result = evaluate(&mut *evaluator, &point);
                 idle().push(evaluator);

@@ -1,4 +1,4 @@
-//! Decides what a failed check means, and explains it. Compiled code has no messages, so the reference is run again.
+//! Decides what a failed check means, and explains it. Compiled code has no messages, so it is run again as lowered.
 
 use crate::compiler::autodiff;
 use crate::compiler::ir::dependence::Dependence;
@@ -24,17 +24,17 @@ pub struct Explanation {
     pub message: String,
 }
 
-/// Runs the reference program without its printing, and returns how it fails.
+/// Runs the lowered program without its printing, and returns how it fails.
 pub(super) fn rerun(
-    reference: &Program,
+    lowered: &Program,
     point: &[f64],
     output: &mut [f64],
     rng: &Rng,
 ) -> Option<(Halt, Option<(Site, String)>)> {
     // Some solvers need their system's Jacobian even for a value.
-    let solves = reference.any(|statement| matches!(statement, Statement::Solve(_)));
-    let completed = solves.then(|| autodiff::without_gradient(reference));
-    let mut interpreter = Interpreter::new(completed.as_ref().unwrap_or(reference));
+    let solves = lowered.any(|statement| matches!(statement, Statement::Solve(_)));
+    let completed = solves.then(|| autodiff::without_gradient(lowered));
+    let mut interpreter = Interpreter::new(completed.as_ref().unwrap_or(lowered));
     interpreter.host.is_silent = true;
     let halt = interpreter.run(point, output, &mut rng.clone()).err()?;
     Some((halt, interpreter.failure))

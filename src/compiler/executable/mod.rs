@@ -1,5 +1,6 @@
 //! Runs a lowered program: optimises it, differentiates it, compiles it, and explains its failures.
 
+mod audit;
 mod failures;
 mod once;
 mod runner;
@@ -8,18 +9,21 @@ use std::sync::{Arc, OnceLock};
 
 use rand::SeedableRng;
 
+pub use self::audit::Discrepancy;
+use self::audit::Reference;
 use self::failures::resolve_domain_checks;
 pub use self::failures::{Explanation, Stop};
 use self::once::run_fastest;
 pub use self::once::run_once;
 pub use self::runner::Runner;
-use super::ir::Program;
+use super::ir::{Buffer, Program};
 use super::jit::Code;
+use super::passes::{Phase, Pipeline};
 use super::{autodiff, passes};
 use crate::shared::density::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum Listing {
     /// The optimised program.
     Ir,
     Gradient,
@@ -34,112 +38,159 @@ pub struct Cost {
     pub gradient: f64,
 }
 
+/// What the programs of one model share.
+pub struct Optimizer {
+    pub pipeline: Pipeline,
+    /// Once an audit has found the passes at fault, what it found. From then on all the programs run without them.
+    pub fault: OnceLock<String>,
+}
+
 pub struct Executable {
-    /// As lowered, with its messages.
-    reference: Program,
+    /// With its messages.
+    lowered: Program,
+    optimizer: Arc<Optimizer>,
     optimized: Program,
     /// What `optimized` was, if it has been cut into shards.
     unsharded: Option<Program>,
     /// How many runs, with the number of each after the point, add up to one. Usually 1, with no such number.
     shards: usize,
-    value: Variant,
-    gradient: Variant,
+    value: Compilation,
+    gradient: Compilation,
     /// The gradient for points at which the fast one meets zero times infinity.
     careful_gradient: OnceLock<Result<Code, String>>,
     /// The value at many points at once, where that is faster.
     batch: OnceLock<Option<Code>>,
+    reference: OnceLock<Reference>,
+    /// Takes over if the optimiser is found at fault.
+    unoptimized: OnceLock<Box<Self>>,
 }
 
 /// A program that is finished, and compiled, when it is first needed.
 #[derive(Default)]
-struct Variant {
+struct Compilation {
     program: OnceLock<Arc<Program>>,
     code: OnceLock<Result<Code, String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Entry {
+enum Variant {
     Value,
     Gradient,
     CarefulGradient,
 }
 
+impl Optimizer {
+    pub fn new(pipeline: Pipeline) -> Arc<Self> {
+        Arc::new(Self { pipeline, fault: OnceLock::new() })
+    }
+
+    fn run(&self, phase: Phase, program: &Program, keep: &[Buffer]) -> Option<Program> {
+        let evaluate =
+            |program: &Program, keep: &[Buffer]| run_fastest(program, self, &mut Rng::seed_from_u64(0), keep).ok();
+        self.pipeline.run(phase, program, keep, &evaluate)
+    }
+
+    /// For a program that has been through `autodiff`. The shared buffers in `keep` count as results.
+    fn finish(&self, program: Program, keep: &[Buffer]) -> Arc<Program> {
+        let program = passes::prune(program, keep);
+        Arc::new(self.run(Phase::Final, &program, keep).unwrap_or(program))
+    }
+}
+
 impl Executable {
-    pub fn new(program: Program) -> Self {
-        let reference = resolve_domain_checks(program);
-        let optimized =
-            passes::optimize(&reference, &|program, keep| run_fastest(program, &mut Rng::seed_from_u64(0), keep).ok());
-        Self::from_optimized(reference, optimized)
+    pub fn new(program: Program, optimizer: &Arc<Optimizer>) -> Self {
+        let lowered = resolve_domain_checks(program);
+        let optimized = optimizer.run(Phase::Density, &lowered, &[]).unwrap_or_else(|| lowered.clone());
+        Self::from_optimized(lowered, optimized, optimizer)
     }
 
     /// The same program after a change that leaves nothing new to optimise.
     pub fn rewritten(&self, rewrite: impl Fn(&Program) -> Program) -> Self {
-        Self::from_optimized(rewrite(&self.reference), rewrite(self.unsharded.as_ref().unwrap_or(&self.optimized)))
+        let whole = self.unsharded.as_ref().unwrap_or(&self.optimized);
+        Self::from_optimized(rewrite(&self.lowered), rewrite(whole), &self.optimizer)
     }
 
-    fn from_optimized(reference: Program, whole: Program) -> Self {
-        let (optimized, shards, unsharded) = match passes::shard(&whole) {
-            Some((sharded, shards)) => (sharded, shards, Some(whole)),
+    /// The same program through other passes.
+    pub fn with_pipeline(&self, pipeline: Pipeline) -> Self {
+        Self::new(self.lowered.clone(), &Optimizer::new(pipeline))
+    }
+
+    fn from_optimized(lowered: Program, whole: Program, optimizer: &Arc<Optimizer>) -> Self {
+        let (optimized, shards, unsharded) = match optimizer.run(Phase::Shards, &whole, &[]) {
+            Some(sharded) => (sharded, passes::shard_count(&whole), Some(whole)),
             None => (whole, 1, None),
         };
+        let (value, gradient, careful_gradient, batch, reference, unoptimized) = Default::default();
+        let optimizer = optimizer.clone();
         Self {
-            reference,
+            lowered,
+            optimizer,
             optimized,
             unsharded,
             shards,
-            value: Variant::default(),
-            gradient: Variant::default(),
-            careful_gradient: OnceLock::new(),
-            batch: OnceLock::new(),
+            value,
+            gradient,
+            careful_gradient,
+            batch,
+            reference,
+            unoptimized,
         }
     }
 
     pub fn runner(&self) -> Runner<'_> {
-        Runner::new(self)
+        Runner::new(match self.optimizer.fault.get() {
+            None => self,
+            Some(_) => self.unoptimized.get_or_init(|| Box::new(self.with_pipeline(Pipeline::NONE))),
+        })
     }
 
+    pub fn lowered(&self) -> &Program {
+        &self.lowered
+    }
+
+    /// The gradient as it is compiled.
     #[cfg(test)]
-    pub fn reference(&self) -> &Program {
-        &self.reference
+    pub fn finished_gradient(&self) -> &Program {
+        self.program(Variant::Gradient)
     }
 
     pub fn cost(&self) -> Cost {
-        Cost { value: self.value_cost(), gradient: self.shards as f64 * self.program(Entry::Gradient).cost() }
+        Cost { value: self.value_cost(), gradient: self.shards as f64 * self.program(Variant::Gradient).cost() }
     }
 
     /// Differentiates nothing.
     pub fn value_cost(&self) -> f64 {
-        self.shards as f64 * self.program(Entry::Value).cost()
+        self.shards as f64 * self.program(Variant::Value).cost()
     }
 
-    pub fn text(&self, stage: Stage) -> String {
-        let gradient = || self.program(Entry::Gradient).clone();
-        match stage {
-            Stage::Ir => self.optimized.to_string(),
-            Stage::Gradient => gradient().to_string(),
-            Stage::Clif => Code::listing(&gradient()).unwrap_or_else(|error| error),
+    pub fn text(&self, listing: Listing) -> String {
+        match listing {
+            Listing::Ir => self.optimized.to_string(),
+            Listing::Gradient => self.program(Variant::Gradient).to_string(),
+            Listing::Clif => Code::listing(self.program(Variant::Gradient)).unwrap_or_else(|error| error),
         }
     }
 
-    fn program(&self, entry: Entry) -> &Arc<Program> {
-        let (variant, derive): (_, fn(&Program) -> Program) = match entry {
-            Entry::Value => (&self.value, autodiff::without_gradient),
+    fn program(&self, variant: Variant) -> &Arc<Program> {
+        let (compilation, derive): (_, fn(&Program) -> Program) = match variant {
+            Variant::Value => (&self.value, autodiff::without_gradient),
             _ => (&self.gradient, autodiff::with_gradient),
         };
-        variant.program.get_or_init(|| Arc::new(passes::finish(derive(&self.optimized), &[])))
+        compilation.program.get_or_init(|| self.optimizer.finish(derive(&self.optimized), &[]))
     }
 
     fn batch(&self) -> Option<&Code> {
         let compile = || {
-            let batch = passes::batch(&self.optimized).filter(|_| self.shards == 1)?;
-            Code::compile(Arc::new(passes::finish(autodiff::without_gradient(&batch), &[])), false).ok()
+            let batch = self.optimizer.run(Phase::Batch, &self.optimized, &[]).filter(|_| self.shards == 1)?;
+            Code::compile(self.optimizer.finish(autodiff::without_gradient(&batch), &[]), false).ok()
         };
         self.batch.get_or_init(compile).as_ref()
     }
 
-    fn code(&self, entry: Entry) -> Result<&Code, Stop> {
-        let code = [&self.value.code, &self.gradient.code, &self.careful_gradient][entry as usize];
-        let code = code.get_or_init(|| Code::compile(self.program(entry).clone(), entry == Entry::CarefulGradient));
+    fn code(&self, variant: Variant) -> Result<&Code, Stop> {
+        let code = [&self.value.code, &self.gradient.code, &self.careful_gradient][variant as usize];
+        let code =
+            code.get_or_init(|| Code::compile(self.program(variant).clone(), variant == Variant::CarefulGradient));
         code.as_ref().map_err(|error| {
             let message = format!("the model could not be compiled for this machine: {error}");
             Stop::Fatal(Box::new(Explanation { span: None, message }))

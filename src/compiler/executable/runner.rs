@@ -4,7 +4,7 @@ use rand::SeedableRng;
 use rayon::prelude::*;
 
 use super::failures::{Explanation, Stop, explanation, rerun, stop};
-use super::{Entry, Executable};
+use super::{Executable, Variant};
 use crate::compiler::ir::host::Halt;
 use crate::compiler::jit::Machine;
 use crate::compiler::passes::BATCH;
@@ -12,7 +12,7 @@ use crate::shared::density::Rng;
 
 pub struct Runner<'a> {
     executable: &'a Executable,
-    /// For each `Entry` that has been used, a machine a shard.
+    /// For each `Variant` that has been used, a machine a shard.
     shards: [Vec<Shard<'a>>; 3],
     /// The machine for batches, once there has been one, and room for its points.
     batch: Option<(Machine<'a>, Vec<f64>)>,
@@ -20,6 +20,8 @@ pub struct Runner<'a> {
     rng: Rng,
     /// Passed on to the solvers of gradient calls.
     pub is_hurried: bool,
+    /// Drops what gradient calls print.
+    pub is_silent: bool,
 }
 
 struct Shard<'a> {
@@ -31,23 +33,30 @@ struct Shard<'a> {
 
 impl<'a> Runner<'a> {
     pub(super) fn new(executable: &'a Executable) -> Self {
-        Self { executable, shards: Default::default(), batch: None, rng: Rng::seed_from_u64(0), is_hurried: false }
+        Self {
+            executable,
+            shards: Default::default(),
+            batch: None,
+            rng: Rng::seed_from_u64(0),
+            is_hurried: false,
+            is_silent: false,
+        }
     }
 
     /// Fills `output`, if the program has one, and returns the log density, which may be NaN.
     #[inline]
     pub fn run(&mut self, point: &[f64], output: &mut [f64], rng: &mut Rng) -> Result<f64, Stop> {
         let before = rng.clone();
-        let shards = shards(&mut self.shards, self.executable, Entry::Value)?;
+        let shards = shards(&mut self.shards, self.executable, Variant::Value)?;
         run(shards, point, output, rng).map_err(|halt| self.stop(halt, point, output, &before))
     }
 
     #[inline]
     pub fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
-        let log_density = self.differentiate(Entry::Gradient, point, gradient)?;
+        let log_density = self.differentiate(Variant::Gradient, point, gradient)?;
         let has_nan = gradient.iter().fold(false, |has_nan, partial| has_nan | partial.is_nan());
         if has_nan && log_density.is_finite() {
-            self.differentiate(Entry::CarefulGradient, point, gradient)
+            self.differentiate(Variant::CarefulGradient, point, gradient)
         } else {
             Ok(log_density)
         }
@@ -75,26 +84,28 @@ impl<'a> Runner<'a> {
 
     /// Why a run that started with this generator fails, if it does. Slow.
     pub fn explain(&mut self, point: &[f64], output: &mut [f64], rng: &Rng) -> Option<Explanation> {
-        let reference = &self.executable.reference;
-        let (halt, failure) = rerun(reference, point, output, rng)?;
-        Some(explanation(reference, halt, failure))
+        let lowered = &self.executable.lowered;
+        let (halt, failure) = rerun(lowered, point, output, rng)?;
+        Some(explanation(lowered, halt, failure))
     }
 
     #[inline]
-    fn differentiate(&mut self, entry: Entry, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
-        let shards = shards(&mut self.shards, self.executable, entry)?;
-        shards.iter_mut().for_each(|shard| shard.machine.host.is_hurried = self.is_hurried);
+    fn differentiate(&mut self, variant: Variant, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
+        let shards = shards(&mut self.shards, self.executable, variant)?;
+        for Shard { machine, .. } in shards.iter_mut() {
+            (machine.host.is_hurried, machine.host.is_silent) = (self.is_hurried, self.is_silent);
+        }
         run(shards, point, gradient, &mut self.rng).map_err(|halt| self.stop(halt, point, &mut [], &self.rng))
     }
 
     #[cold]
     fn stop(&self, halt: Halt, point: &[f64], output: &mut [f64], rng: &Rng) -> Stop {
-        let reference = &self.executable.reference;
-        // Optimised code may meet its checks in another order, so the reference decides.
-        let rerun = (halt == Halt::Fatal).then(|| rerun(reference, point, output, rng));
+        let lowered = &self.executable.lowered;
+        // Optimised code may meet its checks in another order, so the lowered program decides.
+        let rerun = (halt == Halt::Fatal).then(|| rerun(lowered, point, output, rng));
         match rerun.unwrap_or(Some((halt, None))) {
             None | Some((Halt::Rejected, _)) => Stop::Rejected,
-            Some((halt, failure)) => stop(reference, halt, failure),
+            Some((halt, failure)) => stop(lowered, halt, failure),
         }
     }
 }
@@ -103,11 +114,11 @@ impl<'a> Runner<'a> {
 fn shards<'s, 'a>(
     all: &'s mut [Vec<Shard<'a>>; 3],
     executable: &'a Executable,
-    entry: Entry,
+    variant: Variant,
 ) -> Result<&'s mut [Shard<'a>], Stop> {
-    let shards = &mut all[entry as usize];
+    let shards = &mut all[variant as usize];
     if shards.is_empty() {
-        let code = executable.code(entry)?;
+        let code = executable.code(variant)?;
         let shard = || Shard { machine: Machine::new(code), input: Vec::new(), gradient: Vec::new(), result: Ok(0.0) };
         shards.resize_with(executable.shards, shard);
     }

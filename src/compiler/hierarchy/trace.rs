@@ -26,7 +26,8 @@ struct Tracer<'a> {
 }
 
 /// The terms that could be traced, in at most `steps` for each statement and `total` for all.
-pub fn run(mut program: Program, pool: &mut Pool, steps: usize, mut total: usize) -> Traced {
+pub fn run(lowered: Program, pool: &mut Pool, steps: usize, mut total: usize) -> Traced {
+    let mut program = lowered.folded();
     drop_checks(&mut program.main);
     let program = &passes::prune(program, &[]);
     let constant = |value| program.as_number(Value(value)).map_or(UNKNOWN, |number| pool.number(number));

@@ -169,6 +169,7 @@ impl Builder {
             return value;
         }
         let (ty, range) = self.describe(op);
+        let range = if self.is_literal && ty == Type::Real { Range::any(ty) } else { range };
         if ty == Type::Int && range.low == range.high {
             return self.int(range.low as i64);
         }
@@ -253,6 +254,12 @@ impl Builder {
             settled: FxHashMap::default(),
             suspended: Vec::new(),
         }
+    }
+
+    /// See `Program::is_literal`.
+    pub fn literal(mut self, is_literal: bool) -> Self {
+        self.program.is_literal = is_literal;
+        self
     }
 
     pub fn finish(mut self) -> Program {

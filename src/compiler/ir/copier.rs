@@ -11,9 +11,18 @@ pub struct Copier<'a> {
     is_allocated: Vec<bool>,
 }
 
+impl Program {
+    /// A copy to which all the builder's algebra and proofs have been applied.
+    pub fn folded(&self) -> Self {
+        let mut copier = Copier::new(self);
+        copier.new = copier.new.literal(false);
+        Copier::rewrite(copier, |copier| copier, Copier::block)
+    }
+}
+
 impl<'a> Copier<'a> {
     pub fn new(old: &'a Program) -> Self {
-        let mut new = Builder::with_tables(old.buffers.clone(), old.sites.clone());
+        let mut new = Builder::with_tables(old.buffers.clone(), old.sites.clone()).literal(old.is_literal);
         for _ in &old.functions {
             new.declare_function();
         }

@@ -7,6 +7,11 @@ const UNKNOWN_SIZE: f64 = 30.0;
 /// How often a solver is taken to call its system.
 const SYSTEM_CALLS: f64 = 300.0;
 
+/// How many times slower than compiled code the interpreter is.
+pub const INTERPRETER_SLOWDOWN: f64 = 25.0;
+/// Nanoseconds that compiling takes for any program, and for each of its values.
+const COMPILE_START: f64 = 200_000.0;
+const COMPILE_PER_VALUE: f64 = 4_000.0;
 /// How often a fit is taken to run a program, against which work that is done once is weighed.
 pub const TYPICAL_RUNS: f64 = 20_000.0;
 
@@ -16,8 +21,14 @@ impl Program {
         self.block_cost(&self.main, 0)
     }
 
+    /// Whether compiling the program and running it this often is likely to be faster than interpreting it.
+    pub fn repays_compiling(&self, runs: f64) -> bool {
+        let compiling = COMPILE_START + COMPILE_PER_VALUE * self.values.len() as f64;
+        !self.has_known_cost() || runs * INTERPRETER_SLOWDOWN * self.cost() > compiling
+    }
+
     /// Whether the program's loops are all bounded, so that `cost` is more than a guess.
-    pub fn has_known_cost(&self) -> bool {
+    fn has_known_cost(&self) -> bool {
         !self.any(|statement| match *statement {
             Statement::For { start, end, .. } => !(self.range(start).is_finite() && self.range(end).is_finite()),
             _ => matches!(statement, Statement::While { .. } | Statement::Call(_) | Statement::Solve(_)),

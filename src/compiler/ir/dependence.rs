@@ -9,23 +9,34 @@ pub struct Dependence {
     functions: Vec<bool>,
     /// Follow only what has a derivative.
     smooth: bool,
+    /// Take whatever a `while` loop does to vary.
+    shuns_while: bool,
     changed: bool,
+}
+
+fn is_from_outside(storage: &Storage) -> bool {
+    !matches!(storage, Storage::Constant(_) | Storage::Local)
 }
 
 impl Dependence {
     /// All that can differ from one run to the next, through data flow or control flow.
     pub fn varying(program: &Program) -> Self {
-        Self::solve(program, false, |storage| matches!(storage, Storage::Input(_) | Storage::Output(_)))
+        Self::seeded(program, |storage| matches!(storage, Storage::Input(_) | Storage::Output(_))).solved(program)
     }
 
     /// The same, with all that passes through a shared buffer. The rest can be worked out from `main` alone.
     pub fn varying_or_shared(program: &Program) -> Self {
-        Self::solve(program, false, |storage| !matches!(storage, Storage::Constant(_) | Storage::Local))
+        Self::seeded(program, is_from_outside).solved(program)
+    }
+
+    /// The same again, with all that comes from a loop that might not end.
+    pub fn varying_or_unbounded(program: &Program) -> Self {
+        Self { shuns_while: true, ..Self::seeded(program, is_from_outside) }.solved(program)
     }
 
     /// The reals whose derivative need not be zero.
     pub fn active(program: &Program) -> Self {
-        Self::solve(program, true, |storage| matches!(storage, Storage::Input(_)))
+        Self { smooth: true, ..Self::seeded(program, |storage| matches!(storage, Storage::Input(_))) }.solved(program)
     }
 
     pub fn value(&self, value: Value) -> bool {
@@ -48,21 +59,25 @@ impl Dependence {
         depends
     }
 
-    fn solve(program: &Program, smooth: bool, is_source: fn(&Storage) -> bool) -> Self {
-        let mut this = Self {
+    fn seeded(program: &Program, is_source: fn(&Storage) -> bool) -> Self {
+        Self {
             values: vec![false; program.values.len()],
             buffers: program.buffers.iter().map(|info| is_source(&info.storage)).collect(),
             functions: vec![false; program.functions.len()],
-            smooth,
+            smooth: false,
+            shuns_while: false,
             changed: true,
-        };
-        while std::mem::take(&mut this.changed) {
-            this.block(program, &program.main, false);
+        }
+    }
+
+    fn solved(mut self, program: &Program) -> Self {
+        while std::mem::take(&mut self.changed) {
+            self.block(program, &program.main, false);
             for (number, body) in program.functions.iter().enumerate() {
-                this.block(program, body, this.functions[number]);
+                self.block(program, body, self.functions[number]);
             }
         }
-        this
+        self
     }
 
     fn mark(&mut self, program: &Program, buffer: Buffer) {
@@ -82,6 +97,7 @@ impl Dependence {
             match statement {
                 Statement::For { index, .. } => self.values[index.index()] = !self.smooth && reads,
                 Statement::Random { result, .. } => self.values[result.index()] = !self.smooth,
+                &Statement::While { condition, .. } if self.shuns_while => self.mark(program, condition),
                 Statement::Solve(solve) => {
                     // A solver calls its system at points of its own choosing.
                     self.mark(program, solve.argument);

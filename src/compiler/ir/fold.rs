@@ -45,8 +45,19 @@ impl Builder {
     pub(super) fn fold(&mut self, op: Op) -> Option<Value> {
         if let Some(number) = op.evaluate(|operand| self.as_number(operand)) {
             return Some(self.number(number));
+        } else if let Op::Derive { value, input, .. } = op
+            && self.as_number(input).is_some()
+        {
+            return Some(value);
         }
         match op {
+            Op::Load(buffer, index) if self.is_literal => {
+                let number = self.contents(buffer)?.get(usize::try_from(self.as_int(index)?).ok()?)?;
+                Some(self.number(number))
+            }
+            Op::Select(condition, a, b) => self.fold_select(condition, a, b),
+            // Lowering needs the algebra of integers to know sizes, and it is exact.
+            _ if self.is_literal && op.operands().any(|operand| self.ty(operand) == Type::Real) => None,
             Op::Load(buffer, index) => {
                 let numbers = self.contents(buffer)?;
                 let at = if numbers.is_uniform { 0 } else { self.as_int(index)?.cast_unsigned() };
@@ -54,12 +65,11 @@ impl Builder {
             }
             Op::Unary(op, a) => self.fold_unary(op, a),
             Op::Binary(op, a, b) => self.fold_binary(op, a, b),
-            Op::Select(condition, a, b) => self.fold_select(condition, a, b),
             Op::Special(Special::Log, [x, ..]) if let Op::Special(Special::Exp, [exponent, ..]) = self.op(x) => {
                 Some(exponent)
             }
             Op::Derive { value, input, partial } => {
-                let is_fixed = matches!(self.op(input), Op::Constant(..) | Op::Unary(Unary::ToReal | Unary::Detach, _))
+                let is_fixed = matches!(self.op(input), Op::Unary(Unary::ToReal | Unary::Detach, _))
                     || matches!(self.op(input), Op::Load(buffer, _) if self.contents(buffer).is_some());
                 (is_fixed || self.is_zero(partial)).then_some(value)
             }
@@ -89,6 +99,7 @@ impl Builder {
         let condition = self.refined(condition);
         match (self.op(condition), self.as_int(a), self.as_int(b)) {
             (Op::Constant(_, truth), ..) => Some(if truth == 1 { a } else { b }),
+            _ if self.is_literal && self.ty(a) == Type::Real => None,
             _ if a == b => Some(a),
             (Op::Unary(Unary::Not, opposite), ..) => Some(self.select(opposite, b, a)),
             _ if let Op::Select(inner, then, _) = self.op(a)

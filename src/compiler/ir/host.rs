@@ -35,7 +35,7 @@ pub struct Host {
     pub routines: routines::Scratch,
     /// One for each solve in progress, since a system may itself call a solver.
     pub solvers: Vec<solvers::Scratch>,
-    /// Drops what the program prints, for when it is only run again to explain a failure.
+    /// Drops what the program prints, for when it is only run to be checked or explained.
     pub is_silent: bool,
     /// Makes solvers give up early: see `Evaluator::hurried_gradient`.
     pub is_hurried: bool,

@@ -1,8 +1,9 @@
-//! The reference meaning of a program. It also explains failures, and runs work too small to be worth compiling.
+//! The meaning of a program. It also explains failures, and runs work too small to be worth compiling.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, System, with_stack};
+use super::noise::Noise;
 use super::*;
 use crate::shared::density::Rng;
 use crate::shared::interrupt;
@@ -19,6 +20,7 @@ pub struct Interpreter<'a> {
     target: f64,
     elements: usize,
     depth: usize,
+    pub noise: Option<Noise>,
     /// Where and why the last run failed.
     pub failure: Option<(Site, String)>,
 }
@@ -47,6 +49,7 @@ impl<'a> Interpreter<'a> {
             target: 0.0,
             elements: 0,
             depth: 0,
+            noise: None,
             failure: None,
         }
     }
@@ -63,6 +66,7 @@ impl<'a> Interpreter<'a> {
         }
         (self.target, self.failure) = (0.0, None);
         self.host.failure_text.clear();
+        self.host.routines.forget();
         std::mem::swap(rng, &mut self.rng);
         let ended = self.block(&program.main);
         std::mem::swap(rng, &mut self.rng);
@@ -148,8 +152,37 @@ impl<'a> Interpreter<'a> {
                 }
                 _ => self.rare(statement)?,
             }
+            if self.noise.is_some() {
+                self.disturb(statement);
+            }
         }
         Ok(())
+    }
+
+    /// Rounds otherwise what a statement has just computed.
+    #[inline(never)]
+    fn disturb(&mut self, statement: &Statement) {
+        let Self { program, values, buffers, noise: Some(noise), .. } = self else { return };
+        let real = |value: Value| f64::from_bits(values[value.index()]);
+        let (buffer, elements, source) = match *statement {
+            Statement::Let(value) if program.ty(value) == Type::Real => {
+                values[value.index()] = noise.round(value, program.op(value), real(value), real).to_bits();
+                return;
+            }
+            Statement::Target(value) => return self.target = noise.disturb(value, self.target),
+            Statement::Accumulate { buffer, index, value } if program.ty(value) == Type::Real => {
+                let at = values[index.index()] as usize;
+                (buffer, at..at + 1, value)
+            }
+            Statement::Routine { output, .. } => (output.buffer, extent(values, output), output.rows),
+            Statement::RoutineAdjoint(ref call) => {
+                (call.adjoint.buffer, extent(values, call.adjoint), call.adjoint.rows)
+            }
+            _ => return,
+        };
+        for bits in &mut buffers[buffer.index()][elements] {
+            *bits = noise.disturb(source, f64::from_bits(*bits)).to_bits();
+        }
     }
 
     /// Apart from `block`, to keep its stack frame small.
@@ -268,10 +301,11 @@ impl<'a> Interpreter<'a> {
         let mut outputs = self.take(solve.outputs);
         let mut jacobian = wanted.map(|buffer| self.take(buffer));
         let mut scratch = self.host.solvers.pop().unwrap_or_default();
+        let problem = sizes.problem(solve, &inputs).hurried_if(self.host.is_hurried);
         let mut system = System::new(&mut *self, solve);
         let solved = solve.solver.solve(
             &mut system,
-            &sizes.problem(solve, &inputs),
+            &problem,
             cast_slice_mut(&mut outputs[..sizes.outputs]),
             jacobian.as_mut().map(|jacobian| cast_slice_mut(&mut jacobian[..sizes.jacobian(solve)])),
             &mut scratch,

@@ -11,6 +11,7 @@ pub mod dependence;
 mod fold;
 pub mod host;
 pub mod interpreter;
+pub mod noise;
 mod op;
 pub mod parallel;
 mod range;
@@ -58,6 +59,8 @@ pub struct Program {
     pub values: Vec<ValueInfo>,
     pub buffers: Vec<BufferInfo>,
     pub sites: Vec<SiteInfo>,
+    /// Arithmetic on reals stands as written, with no algebra and no proofs from ranges. Copies keep this.
+    pub is_literal: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -88,7 +88,8 @@ impl Range {
             Unary::Ceil => monotone(f64::ceil),
             Unary::Not => Self::certain(a.high == 0.0, a.low == 1.0),
             Unary::ToReal => monotone(|x| x.clamp(i64::MIN as f64, i64::MAX as f64)),
-            Unary::ToInt => monotone(f64::trunc).held_by(Type::Int),
+            // Passes may round a real otherwise than this proof does, so no index may rest on it.
+            Unary::ToInt => Self::any(Type::Int),
             Unary::Detach => a,
         }
     }

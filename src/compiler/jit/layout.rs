@@ -1,5 +1,6 @@
 //! Decides where each buffer lives.
 
+use super::rounding::decisive_values;
 use crate::compiler::ir::dependence::Dependence;
 use crate::compiler::ir::*;
 
@@ -34,14 +35,20 @@ pub struct Layout {
     pub arguments: [usize; 2],
     /// How often each value is used.
     pub uses: Vec<u32>,
-    pub varying: Dependence,
+    /// Whether each value may be rounded otherwise than written.
+    pub may_fuse: Vec<bool>,
+    /// How many functions may call themselves or be called by a solver. Any after those are parts of `main`.
+    reentrant: usize,
 }
 
 impl Layout {
-    pub fn of(program: &Program) -> Self {
+    pub fn of(program: &Program, reentrant: usize) -> Self {
         let homes = vec![Home::Unused; program.buffers.len()];
         let (uses, varying) = (vec![0; program.values.len()], Dependence::varying(program));
-        let mut this = Self { homes, globals: 0, frame_slots: 0, arguments: [0; 2], uses, varying };
+        // Data are rounded as written too, since another program may make indices of them.
+        let decisive = (0..).map(Value).zip(decisive_values(program));
+        let may_fuse = decisive.map(|(value, is_decisive)| varying.value(value) && !is_decisive).collect();
+        let mut this = Self { homes, globals: 0, frame_slots: 0, arguments: [0; 2], uses, may_fuse, reentrant };
         // One past the last element touched, which is unbounded unless every index is a constant.
         let mut reach = vec![0; program.buffers.len()];
         program.walk(|statement| {
@@ -64,10 +71,15 @@ impl Layout {
             }
         }
         for (number, body) in program.bodies().enumerate() {
-            Placer { layout: &mut this, program, reach: &reach, is_main: number == 0, stack_room: STACK_ROOM }
-                .block(body, 0);
+            let is_main = this.is_main(number);
+            Placer { layout: &mut this, program, reach: &reach, is_main, stack_room: STACK_ROOM }.block(body, 0);
         }
         this
+    }
+
+    /// Whether one of `Program::bodies` is `main` or a part of it.
+    pub fn is_main(&self, body: usize) -> bool {
+        body == 0 || body > self.reentrant
     }
 
     fn slot(&mut self, is_global: bool) -> Home {

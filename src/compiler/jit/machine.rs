@@ -98,6 +98,7 @@ impl<'a> Machine<'a> {
             return Err(Halt::Bug);
         }
         (self.target, self.input, self.output, self.rng) = (0.0, input.as_ptr(), output.as_mut_ptr(), rng);
+        self.host.routines.forget();
         // SAFETY: the arguments are as long as the program declares, and the slots are those of its layout.
         outcome(unsafe { self.code.entries[0](self, null_mut()) }).map(|()| self.target)
     }

@@ -10,6 +10,8 @@ mod loops;
 mod machine;
 mod memory;
 mod operations;
+mod outline;
+mod rounding;
 
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, LazyLock};
@@ -57,7 +59,9 @@ static TARGET: LazyLock<Result<OwnedTargetIsa, String>> = LazyLock::new(|| {
 impl Code {
     /// What Cranelift is given for a program. Addresses differ from run to run, so they are shown as 0.
     pub fn listing(program: &Program) -> Result<String, String> {
-        let (isa, layout) = (TARGET.clone()?, Layout::of(program));
+        let (outlined, reentrant) = (outline::outline(program), program.functions.len());
+        let program = outlined.as_ref().unwrap_or(program);
+        let (isa, layout) = (TARGET.clone()?, Layout::of(program, reentrant));
         let list = |body| {
             let (mut function, mut scratch) = (cranelift::codegen::ir::Function::new(), FunctionBuilderContext::new());
             function.signature = calls::signature(&*isa, 2);
@@ -75,7 +79,9 @@ impl Code {
     /// Fails only on a machine that Cranelift does not support, or through a bug.
     pub fn compile(program: Arc<Program>, careful: bool) -> Result<Self, String> {
         let module = JITModule::new(JITBuilder::with_isa(TARGET.clone()?, default_libcall_names()));
-        let (layout, module) = (Layout::of(&program), ManuallyDrop::new(module));
+        let reentrant = program.functions.len();
+        let program = outline::outline(&program).map_or(program, Arc::new);
+        let (layout, module) = (Layout::of(&program, reentrant), ManuallyDrop::new(module));
         let mut code = Self { program, layout, entries: Vec::new(), module };
         code.define(careful).map_err(|error| format!("{error:?}"))?;
         Ok(code)
@@ -88,7 +94,7 @@ impl Code {
             context.func.signature = calls::signature(self.module.isa(), 2);
             let builder = FunctionBuilder::new(&mut context.func, &mut scratch);
             // A solver would take a NaN in its system's Jacobian for a failure, so functions get no second chance.
-            let careful = careful || number > 0;
+            let careful = careful || !self.layout.is_main(number);
             Translator::new(builder, self.module.isa(), &self.program, &self.layout, careful).function(body);
             let function = self.module.declare_anonymous_function(&context.func.signature)?;
             self.module.define_function(function, &mut context)?;

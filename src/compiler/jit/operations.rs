@@ -208,8 +208,7 @@ impl Translator<'_> {
         let Op::Binary(op @ (Binary::Multiply | Binary::StrongMultiply), a, b) = self.program.op(value) else {
             return None;
         };
-        // Products of data are rounded as written, since a model may compare them or make indices of them.
-        let is_plain = (op == Binary::Multiply || !self.careful) && self.layout.varying.value(value);
+        let is_plain = (op == Binary::Multiply || !self.careful) && self.layout.may_fuse[value.index()];
         let is_here = self.layout.uses[value.index()] == 1 && self.depths[value.index()] == self.depth;
         (is_plain && is_here && self.isa.has_native_fma()).then(|| [self.real(a), self.real(b)])
     }

@@ -155,7 +155,7 @@ impl Frame {
 impl<'a> Lowering<'a> {
     pub fn new(context: &'a Context, functions: &'a mut Functions) -> Self {
         Self {
-            ir: Builder::default(),
+            ir: Builder::default().literal(true),
             context,
             functions,
             frame: Frame::new(&context.program.locals, u64::MAX, 0),

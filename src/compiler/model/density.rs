@@ -37,7 +37,7 @@ impl Density for Model {
 
 impl Model {
     pub(super) fn executable(&self, part: Part) -> Result<&Executable, Fault> {
-        let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.density(part))?.program));
+        let compile = || Ok(self.compiler.executable(self.compiler.lower(|lowering| lowering.density(part))?.program));
         if matches!(part, Part::Posterior | Part::Likelihood | Part::WithoutJacobian) {
             self.require_tractable()?;
         }

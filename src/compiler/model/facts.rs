@@ -1,7 +1,6 @@
 //! What inference is told about a model. Evaluating the density needs none of it.
 
 use super::{Model, Section, Variable, jumps};
-use crate::compiler::executable::Executable;
 use crate::compiler::syntax::tree::SectionKind;
 use crate::shared::facts::{Facts, ParameterBlock};
 
@@ -41,7 +40,7 @@ impl Model {
     /// The line at which the density is found to jump.
     fn jump(&self) -> Option<String> {
         let switches = Some(&self.findings.switches).filter(|switches| !switches.is_empty())?;
-        let probe = Executable::new(self.compiler.lower(|lowering| lowering.probe(switches)).ok()?);
+        let probe = self.compiler.executable(self.compiler.lower(|lowering| lowering.probe(switches)).ok()?);
         jumps::find(&probe, self.dimension, switches.len()).map(|switch| self.sources().line_of(switches[switch]))
     }
 }

@@ -31,7 +31,7 @@ impl Model {
             let lower = |part| Some(self.compiler.lower(|lowering| lowering.density(part)).ok()?.program);
             let structure = Structure::find(lower(Part::Prior)?, || lower(Part::Likelihood), self.dimension)?;
             let (placer, posterior) = (
-                Executable::new(structure.placer()),
+                self.compiler.executable(structure.placer()),
                 self.posterior.rewritten(|density| structure.before(density, true)),
             );
             Some(Standardization { members: structure.members(), structure, placer, posterior, parts: <_>::default() })

@@ -20,7 +20,7 @@ impl Model {
     }
 
     pub(super) fn task_runner(&self, task: Task, width: usize) -> Result<Box<dyn Simulator + '_>, Fault> {
-        let compile = || Ok(Executable::new(self.compiler.lower(|lowering| lowering.task(task, width))?));
+        let compile = || Ok(self.compiler.executable(self.compiler.lower(|lowering| lowering.task(task, width))?));
         let executable = self.lazy.tasks[task as usize].get_or_init(compile).as_ref().map_err(Fault::clone)?;
         Ok(Box::new(TaskRunner { model: self, executable, runner: executable.runner() }))
     }

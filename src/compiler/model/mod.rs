@@ -1,5 +1,6 @@
 //! The compile driver: from model text and data to a density that can be sampled.
 
+mod audit;
 mod data;
 mod density;
 mod facts;
@@ -17,9 +18,11 @@ use rand::SeedableRng;
 
 use super::check::typed::{self, VariableId};
 use super::check::{Functions, check};
-pub use super::executable::Stage;
-use super::executable::{Executable, Explanation, Stop, run_once};
+pub use super::executable::Listing;
+use super::executable::{Executable, Explanation, Optimizer, Stop, run_once};
+use super::ir::Program;
 use super::lower::{Constant, Context, Evaluation, Findings, Lowering, SAVED};
+pub use super::passes::Pipeline;
 use super::syntax;
 pub use super::syntax::Loader;
 use super::syntax::tree::{self, SectionKind};
@@ -38,6 +41,8 @@ pub struct Definition {
     tree: Arc<tree::Program>,
     program: Arc<typed::Program>,
     functions: Functions,
+    /// The passes that its programs go through.
+    pub pipeline: Pipeline,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +87,7 @@ struct Lazy {
 struct Compiler {
     context: Context,
     functions: Mutex<Functions>,
+    optimizer: Arc<Optimizer>,
 }
 
 /// A compiler that has the data, and has yet to run `transformed data`.
@@ -95,11 +101,11 @@ struct Bound {
 impl Bound {
     /// The `optional` data may be absent.
     fn new(definition: Definition, data: Data, seed: u64, optional: &[VariableId]) -> Result<Self, Fault> {
-        let Definition { sources, program, functions, .. } = definition;
+        let Definition { sources, program, functions, pipeline, .. } = definition;
         let (constants, shapes, fitted) = Default::default();
         let context = Context { sources, program, constants, shapes, fitted };
-        let (mut compiler, mut rng) =
-            (Compiler { context, functions: Mutex::new(functions) }, Rng::seed_from_u64(!seed));
+        let mut compiler = Compiler { context, functions: Mutex::new(functions), optimizer: Optimizer::new(pipeline) };
+        let mut rng = Rng::seed_from_u64(!seed);
         let absent = compiler.bind(data, optional, &mut rng)?;
         Ok(Self { compiler, absent, rng })
     }
@@ -135,7 +141,13 @@ impl Definition {
         let sources = syntax::read(name, text, loader).map_err(Fault::Model)?;
         let tree = syntax::parse(sources.text()).map_err(|errors| fault(&sources, &errors))?;
         let (program, functions) = check(&tree).map_err(|errors| fault(&sources, &errors))?;
-        Ok(Self { sources: Arc::new(sources), tree: Arc::new(tree), program: Arc::new(program), functions })
+        Ok(Self {
+            sources: Arc::new(sources),
+            tree: Arc::new(tree),
+            program: Arc::new(program),
+            functions,
+            pipeline: Pipeline::full(),
+        })
     }
 
     pub fn syntax_tree(&self) -> String {
@@ -172,6 +184,10 @@ impl Compiler {
     fn lower<T>(&self, program: impl FnOnce(Lowering) -> Result<T, Vec<Diagnostic>>) -> Result<T, Fault> {
         program(Lowering::new(&self.context, &mut self.functions()))
             .map_err(|errors| fault(&self.context.sources, &errors))
+    }
+
+    fn executable(&self, program: Program) -> Executable {
+        Executable::new(program, &self.optimizer)
     }
 
     fn evaluate(
@@ -224,7 +240,7 @@ impl Model {
             dimension += size;
         }
         let density = compiler.lower(|lowering| lowering.density(Part::Posterior))?;
-        let (posterior, findings) = (Executable::new(density.program), density.findings);
+        let (posterior, findings) = (compiler.executable(density.program), density.findings);
         Ok(Self { compiler, variables, saved, dimension, coordinates, posterior, findings, lazy: Lazy::default() })
     }
 
@@ -238,8 +254,8 @@ impl Model {
         &self.variables
     }
 
-    pub fn emit(&self, stage: Stage) -> String {
-        self.posterior.text(stage)
+    pub fn emit(&self, listing: Listing) -> String {
+        self.posterior.text(listing)
     }
 
     #[cfg(test)]

@@ -95,7 +95,12 @@ impl OutputEvaluator<'_> {
 
 impl Model {
     pub(super) fn compile_outputs(&self, variables: Vec<Variable>, program: Program) -> Outputs {
-        Outputs { variables, executable: Executable::new(program), sources: self.sources().clone(), attempts: 1 }
+        Outputs {
+            variables,
+            executable: self.compiler.executable(program),
+            sources: self.sources().clone(),
+            attempts: 1,
+        }
     }
 
     /// Of the named variables, or of all, in the order of their declarations.
@@ -140,7 +145,7 @@ impl Model {
             let mut compiled = self.lazy.unconstrainers.lock().expect("compiling does not panic");
             if !compiled.iter().any(|(known, _)| *known == given) {
                 let program = self.compiler.lower(|lowering| lowering.unconstraining(&given))?;
-                compiled.push((given.clone(), Arc::new(Executable::new(program))));
+                compiled.push((given.clone(), Arc::new(self.compiler.executable(program))));
             }
             compiled.iter().find(|(known, _)| *known == given).expect("it has been compiled").1.clone()
         };

@@ -7,14 +7,13 @@ use rustc_hash::FxHashMap;
 use crate::compiler::ir::*;
 use crate::shared::math::special::Special;
 
-pub fn drop_implied_checks(mut program: Program) -> Program {
+pub fn drop_implied_checks(program: &Program) -> Option<Program> {
     // A loop might never end on a NaN that a check would have stopped.
-    if !program.any(|statement| matches!(statement, Statement::While { .. } | Statement::Call(_))) {
-        let mut main = std::mem::take(&mut program.main);
-        drop_in(&program, &mut main);
-        program.main = main;
-    }
-    program
+    (!program.any(|statement| matches!(statement, Statement::While { .. } | Statement::Call(_)))).then(|| {
+        let mut unchecked = program.clone();
+        drop_in(program, &mut unchecked.main);
+        unchecked
+    })
 }
 
 /// For a value, a bit for each check whose failure makes it so. Of the first three, each includes the one before.

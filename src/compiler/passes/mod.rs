@@ -11,51 +11,92 @@ mod simplify;
 mod strip_mine;
 mod sums;
 
-pub use self::batch::{BATCH, batch};
-use self::carry::carry_elements;
-use self::implied_checks::drop_implied_checks;
-use self::precompute::precompute;
+pub use self::batch::BATCH;
+pub use self::precompute::data_checks;
 pub use self::prune::prune;
-use self::rows::regroup_rows;
-pub use self::shard::shard;
+pub use self::shard::shard_count;
 use self::simplify::simplify;
-use self::strip_mine::strip_mine;
-use self::sums::send_sums_to_target;
 use super::ir::{Buffer, Numbers, Program, verify};
+
+/// Every pass, in the order in which they run. What one leaves unused is pruned before the next.
+const PASSES: &[Pass] = &[
+    Pass::new("fold", Phase::Density, |program, _| Some(program.folded())),
+    Pass::new("simplify", Phase::Density, |program, _| Some(simplify(program))),
+    Pass::new("precompute", Phase::Density, precompute::precompute),
+    Pass::new("simplify_constants", Phase::Density, |program, _| Some(simplify(program))),
+    Pass::new("sums", Phase::Density, |program, _| sums::send_sums_to_target(program)),
+    Pass::new("implied_checks", Phase::Density, |program, _| implied_checks::drop_implied_checks(program)),
+    Pass::new("rows", Phase::Density, |program, _| rows::regroup_rows(program)),
+    Pass::new("simplify_rows", Phase::Density, |program, _| Some(simplify(program))),
+    Pass::new("carry", Phase::Density, |program, _| carry::carry_elements(program)),
+    Pass::new("shard", Phase::Shards, |program, _| shard::shard(program)),
+    Pass::new("batch", Phase::Batch, |program, _| batch::batch(program)),
+    Pass::new("simplify_gradient", Phase::Final, |program, _| Some(simplify(program))),
+    Pass::new("strip_mine", Phase::Final, |program, _| Some(strip_mine::strip_mine(program))),
+];
 
 /// Runs a program that has no input, and returns what it leaves in some shared buffers, unless it fails.
 pub type Evaluate<'a> = &'a dyn Fn(&Program, &[Buffer]) -> Option<Vec<Numbers>>;
+/// Returns nothing if it has nothing to change.
+type Rewrite = fn(&Program, Evaluate) -> Option<Program>;
 
-/// The passes that come before differentiation.
-pub fn optimize(program: &Program, evaluate: Evaluate) -> Program {
-    let program = tidy(program, &[]);
-    // What fails on the data alone is left to fail when it runs, where it is explained.
-    let Ok(precomputed) = precompute(&program, evaluate) else { return program };
-    let mut program = tidy(precomputed.as_ref().unwrap_or(&program), &[]);
-    // A sum may feed another.
-    for _ in 0..3 {
-        let Some(sent) = send_sums_to_target(&program) else { break };
-        program = verified(prune(sent, &[]));
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub name: &'static str,
+    phase: Phase,
+    pub rewrite: Rewrite,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// On the program as lowered.
+    Density,
+    /// Gives a program whose input ends with the number of a shard.
+    Shards,
+    /// Gives a further program, for many points at once.
+    Batch,
+    /// After differentiation.
+    Final,
+}
+
+/// Some of the passes. A program means the same with any of them left out.
+#[derive(Clone)]
+pub struct Pipeline(pub Vec<Pass>);
+
+impl Pass {
+    const fn new(name: &'static str, phase: Phase, rewrite: Rewrite) -> Self {
+        Self { name, phase, rewrite }
     }
-    let program = verified(prune(drop_implied_checks(program), &[]));
-    let program = regroup_rows(&program).map_or(program, |regrouped| tidy(&regrouped, &[]));
-    carry_elements(&program).map_or(program, |carried| verified(prune(carried, &[])))
 }
 
-/// The passes that come after differentiation. The shared buffers in `keep` count as results.
-pub fn finish(program: Program, keep: &[Buffer]) -> Program {
-    verified(strip_mine(&tidy(&prune(program, keep), keep)))
-}
+impl Pipeline {
+    pub const NONE: Self = Self(Vec::new());
 
-fn tidy(program: &Program, keep: &[Buffer]) -> Program {
-    verified(prune(simplify(verified(program)), keep))
-}
-
-fn verified<P: std::borrow::Borrow<Program>>(program: P) -> P {
-    if cfg!(any(test, debug_assertions))
-        && let Err(broken) = verify::verify(program.borrow())
-    {
-        panic!("{broken}\n{}", program.borrow());
+    pub fn full() -> Self {
+        Self(PASSES.to_vec())
     }
-    program
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|pass| pass.name)
+    }
+
+    /// The passes up to and including the named one, or none if there is no such pass.
+    pub fn stopping_after(&self, name: &str) -> Self {
+        Self(self.0[..self.names().position(|own| own == name).map_or(0, |at| at + 1)].to_vec())
+    }
+
+    /// Returns nothing if no pass of the phase changes anything. The shared buffers in `keep` count as results.
+    pub fn run(&self, phase: Phase, program: &Program, keep: &[Buffer], evaluate: Evaluate) -> Option<Program> {
+        let mut latest = None;
+        for pass in self.0.iter().filter(|pass| pass.phase == phase) {
+            let Some(rewritten) = (pass.rewrite)(latest.as_ref().unwrap_or(program), evaluate) else { continue };
+            let pruned = latest.insert(prune(rewritten, keep));
+            if cfg!(any(test, debug_assertions))
+                && let Err(broken) = verify::verify(pruned)
+            {
+                panic!("after {}: {broken}\n{pruned}", pass.name);
+            }
+        }
+        latest
+    }
 }

@@ -18,14 +18,21 @@ const LONGEST_FULL_TABLE: f64 = 16_777_216.0;
 /// The same for other loops, which may leave it mostly empty.
 const LONGEST_RAGGED_TABLE: f64 = 262_144.0;
 
-/// The data-only work failed, so the program fails at every point.
-pub struct AlwaysFails;
+/// The checks that the data alone decide, with what they need and without any loop that might not end.
+pub fn data_checks(program: &Program) -> Program {
+    let plan =
+        DataSlice { keeps_messages: true, ..DataSlice::unmarked(program, Dependence::varying_or_unbounded(program)) };
+    let mut slicer =
+        Rewriter { plan: &plan, copier: Copier::new(program), loops: Vec::new(), tables: FxHashMap::default() };
+    slicer.slice(&program.main);
+    prune(slicer.copier.new.finish(), &[])
+}
 
-/// Returns nothing if there is no such work.
-pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Program>, AlwaysFails> {
+/// Returns nothing if there is no such work. Work that fails is left to fail when it runs, where it is explained.
+pub fn precompute(program: &Program, evaluate: Evaluate) -> Option<Program> {
     let plan = DataSlice::of(program);
     if plan.recorded.is_empty() && plan.finished.is_empty() && !plan.has_checks {
-        return Ok(None);
+        return None;
     }
     let mut slicer =
         Rewriter { plan: &plan, copier: Copier::new(program), loops: Vec::new(), tables: FxHashMap::default() };
@@ -36,7 +43,7 @@ pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Progra
         slice.buffers[buffer.index()].storage = Storage::Shared;
         keep.push(buffer);
     }
-    let mut results = evaluate(&prune(slice, &keep), &keep).ok_or(AlwaysFails)?.into_iter().map(Arc::new);
+    let mut results = evaluate(&prune(slice, &keep), &keep)?.into_iter().map(Arc::new);
 
     let mut copier = Copier::new(program);
     let tables = recorded
@@ -56,7 +63,7 @@ pub fn precompute(program: &Program, evaluate: Evaluate) -> Result<Option<Progra
             }
         }
     }
-    Ok(Some(rewriter.copier.new.finish()))
+    Some(rewriter.copier.new.finish())
 }
 
 struct DataSlice<'a> {
@@ -72,6 +79,8 @@ struct DataSlice<'a> {
     /// The buffers that become constants.
     finished: Vec<Buffer>,
     has_checks: bool,
+    /// Whether the text of a `reject` counts as data-only work.
+    keeps_messages: bool,
 }
 
 /// The most elements that a table needs in a block, and the most that it may have.
@@ -82,6 +91,21 @@ struct Extent {
 }
 
 impl<'a> DataSlice<'a> {
+    fn unmarked(program: &'a Program, varying: Dependence) -> Self {
+        let (last_writes, last_written, needed, recorded, finished) = Default::default();
+        Self {
+            program,
+            varying,
+            last_writes,
+            last_written,
+            needed,
+            recorded,
+            finished,
+            has_checks: false,
+            keeps_messages: false,
+        }
+    }
+
     fn of(program: &'a Program) -> Self {
         let varying = Dependence::varying_or_shared(program);
         let mut last_writes = FxHashMap::default();
@@ -104,17 +128,7 @@ impl<'a> DataSlice<'a> {
         let mut last_written: FxHashMap<_, Vec<_>> = FxHashMap::default();
         last_writes.iter().for_each(|(&buffer, &position)| last_written.entry(position).or_default().push(buffer));
         last_written.values_mut().for_each(|buffers| buffers.sort_unstable());
-        let (needed, recorded) = Default::default();
-        let mut this = Self {
-            program,
-            varying,
-            last_writes,
-            last_written,
-            needed,
-            recorded,
-            finished: Vec::new(),
-            has_checks: false,
-        };
+        let mut this = Self { last_writes, last_written, ..Self::unmarked(program, varying) };
         for (position, statement) in program.main.iter().enumerate().rev() {
             this.mark(statement, position, Some(Extent { needed: 1.0, allowed: LONGEST_FULL_TABLE }));
         }
@@ -125,14 +139,11 @@ impl<'a> DataSlice<'a> {
 
     /// Whether a statement itself, apart from its blocks, is data-only work.
     fn is_data(&self, statement: &Statement) -> bool {
-        let is_pure = !matches!(
-            statement,
-            Statement::Target(_)
-                | Statement::Call(_)
-                | Statement::Solve(_)
-                | Statement::Random { .. }
-                | Statement::Write { .. }
-        );
+        let is_pure = match statement {
+            Statement::Write { channel, .. } => self.keeps_messages && *channel == Channel::Failure,
+            Statement::Target(_) | Statement::Call(_) | Statement::Solve(_) | Statement::Random { .. } => false,
+            _ => true,
+        };
         let mut is_data = is_pure && !self.varying.reads(self.program, statement);
         statement.touches(self.program, |buffer, _| is_data &= !self.varying.buffer(buffer));
         is_data

@@ -13,26 +13,26 @@ const LEAST_COST: f64 = 300_000.0;
 /// The most work that the shards may repeat, as a share of what they divide.
 const MOST_REPEATED: f64 = 0.05;
 
-/// A program whose input ends with the number of a shard, and how many shards there are.
-pub fn shard(program: &Program) -> Option<(Program, usize)> {
-    let (input, dimension) = program.input()?;
-    let can_repeat = !program.has_output()
-        && !program
-            .any(|inner| matches!(inner, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. }));
-    let is_divided = |statement: &Statement| {
-        matches!(*statement, Statement::For { start, end, .. } if program.as_int(start).and(program.as_int(end)).is_some())
-            && program.statement_cost(statement, 0) > LEAST_COST / 10.0
-            && program.outer_buffers(std::slice::from_ref(statement), Access::Write).is_empty()
-    };
-    let divided: f64 = program
-        .main
-        .iter()
-        .filter(|statement| is_divided(statement))
-        .map(|statement| program.statement_cost(statement, 0))
-        .sum();
-    let repeated = program.cost() - divided + dimension as f64;
-    let count = ((divided / LEAST_COST).min(MOST_REPEATED * divided / repeated) as usize).min(MOST_SHARDS);
-    if !can_repeat || count < 2 {
+fn is_divided(program: &Program, statement: &Statement) -> bool {
+    matches!(*statement, Statement::For { start, end, .. } if program.as_int(start).and(program.as_int(end)).is_some())
+        && program.statement_cost(statement, 0) > LEAST_COST / 10.0
+        && program.outer_buffers(std::slice::from_ref(statement), Access::Write).is_empty()
+}
+
+/// How many shards `shard` makes, if it makes any.
+pub fn shard_count(program: &Program) -> usize {
+    let divided = program.main.iter().filter(|statement| is_divided(program, statement));
+    let divided: f64 = divided.map(|statement| program.statement_cost(statement, 0)).sum();
+    let repeated = program.cost() - divided + program.input().map_or(0, |(_, dimension)| dimension) as f64;
+    ((divided / LEAST_COST).min(MOST_REPEATED * divided / repeated) as usize).min(MOST_SHARDS)
+}
+
+/// A program whose input ends with the number of a shard.
+pub fn shard(program: &Program) -> Option<Program> {
+    let ((input, dimension), count) = (program.input()?, shard_count(program));
+    let must_run_once =
+        |inner: &Statement| matches!(inner, Statement::Call(_) | Statement::Random { .. } | Statement::Write { .. });
+    if count < 2 || program.has_output() || program.any(must_run_once) {
         return None;
     }
 
@@ -46,7 +46,8 @@ pub fn shard(program: &Program) -> Option<(Program, usize)> {
     let number = new.unary(Unary::ToInt, number);
     let is_first = new.binary(Binary::Equal, number, zero);
     for statement in &longer.main {
-        let (true, &Statement::For { index, start, end, ref body }) = (is_divided(statement), statement) else {
+        let (true, &Statement::For { index, start, end, ref body }) = (is_divided(program, statement), statement)
+        else {
             count_once(&mut copier, statement, is_first);
             continue;
         };
@@ -70,7 +71,7 @@ pub fn shard(program: &Program) -> Option<(Program, usize)> {
         copier.block(body);
         copier.new.end();
     }
-    Some((copier.new.finish(), count))
+    Some(copier.new.finish())
 }
 
 /// Copies a statement whose terms of the log density only the first shard adds.

@@ -4,10 +4,18 @@
 
 use rustc_hash::FxHashMap;
 
+use super::prune;
 use crate::compiler::ir::*;
+
+const MOST_ROUNDS: usize = 3;
 
 /// Returns nothing if there is no such sum.
 pub fn send_sums_to_target(program: &Program) -> Option<Program> {
+    // A sum may feed another.
+    std::iter::successors(send_once(program), send_once).take(MOST_ROUNDS).last()
+}
+
+fn send_once(program: &Program) -> Option<Program> {
     let mut finder = Finder {
         program,
         users: vec![User::None; program.values.len()],
@@ -30,7 +38,7 @@ pub fn send_sums_to_target(program: &Program) -> Option<Program> {
     let mut copier = Copier::new(program);
     copier.functions();
     copy(&mut copier, &program.main, &finder.sent);
-    Some(copier.new.finish())
+    Some(prune(copier.new.finish(), &[]))
 }
 
 #[derive(Clone, Copy)]
@@ -57,26 +65,28 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn search(&mut self, block: &Block) {
-        let mut allocated = Vec::new();
-        for statement in block {
+        // The cells of this block that one statement reads, with the position of the last that adds to each.
+        let mut last_added = FxHashMap::default();
+        for (position, statement) in block.iter().enumerate() {
             statement.blocks().for_each(|inner| self.search(inner));
             if let Statement::Allocate { buffer, length, fill: Some(_) } = *statement
                 && self.program.as_int(length) == Some(1)
                 && self.program.is_local(buffer)
                 && self.touches[&buffer] == 2
             {
-                allocated.push(buffer);
+                last_added.insert(buffer, position);
             }
+            statement.walk(&mut |inner| {
+                if let Statement::Accumulate { buffer, .. } = inner {
+                    last_added.entry(*buffer).and_modify(|last| *last = position);
+                }
+            });
         }
         for (position, statement) in block.iter().enumerate() {
-            let Some((total, Op::Load(buffer, _))) = statement.defines().map(|value| (value, self.program.op(value)))
-            else {
-                continue;
-            };
-            let rest = &block[position..];
-            let is_complete = || !self.program.outer_buffers(rest, Access::Write).contains(&buffer);
-            if allocated.contains(&buffer)
-                && let Some(steps) = self.path(total, rest).filter(|_| is_complete())
+            if let Statement::Let(total) = *statement
+                && let Op::Load(buffer, _) = self.program.op(total)
+                && last_added.get(&buffer).is_some_and(|&last| last < position)
+                && let Some(steps) = self.path(total, &block[position..])
             {
                 self.sent.insert(buffer, steps);
             }

@@ -1,8 +1,12 @@
 //! Writes random models, with data, that exercise loops, mutation, branches and calls.
+//!
+//! The data have what real ones do: timestamps, fill values with a weight of 0, and indices that are valid only where
+//! they are used. A model may hold `«this¦that»`, two wordings that must mean the same.
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
+use super::twins::{BOUNDED, TWINS};
 use crate::shared::data::{Data, Values, Variable};
 use crate::shared::density::Rng;
 
@@ -15,18 +19,26 @@ functions {
   }
   vector twice(vector v, int n) { return n == 0 ? v : tanh(twice(v, n - 1)) + 0.1 * v; }
   real kink(real x) { if (x < 0) return 0.3 * x; return log1p(x); }
+  matrix by_columns(matrix A) {
+    matrix[rows(A), rows(A)] L = rep_matrix(0, rows(A), rows(A));
+    for (j in 1:rows(A)) {
+      L[j, j] = sqrt(A[j, j] - dot_self(L[j, 1:j - 1]));
+      for (i in j + 1:rows(A)) L[i, j] = (A[i, j] - dot_product(L[i, 1:j - 1], L[j, 1:j - 1])) / L[j, j];
+    }
+    return L;
+  }
   real first_above(vector v, real limit) { for (item in v) if (item > limit) return item; return limit; }
 }
 data {
   int N; int J; int K;
   vector[N] x; vector[N] w; vector[N] y; matrix[N, K] X;
   array[N] int g; array[N] int b; array[N] int c;
+  vector[N] stamp; vector[N] filled; array[N] int wild;
 }
-parameters { real a; real<lower=0> s; vector[J] u; vector[K] beta; vector[N] z; }
-model {
-  vector[N] m = rep_vector(0.5, N); vector[N] d = x; vector[J] v = u; vector[4] t = [a, s, 1, 2]';
-  real r = a; real e = 0;
+parameters { real origin; real<lower=0> s; real a; vector[J] u; vector[K] beta; vector[N] z;
 ";
+/// Seconds since 1970, near which `origin` and `stamp` lie.
+const EPOCH: f64 = 1.7e9;
 
 pub struct Generator {
     rng: Rng,
@@ -35,36 +47,66 @@ pub struct Generator {
     /// The places that can be assigned.
     writes: Vec<String>,
     names: usize,
+    /// The last three coordinates are those of `BOUNDED`.
+    is_bounded: bool,
 }
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
         let strings = |texts: &[&str]| texts.iter().map(ToString::to_string).collect();
         let reads = strings(&["a", "s", "r", "u[1]", "t[2]", "beta[K]", "0.7", "m[1]", "e"]);
-        Self { rng: Rng::seed_from_u64(seed), reads, writes: strings(&["r", "t[2]", "m[1]"]), names: 0 }
+        Self {
+            rng: Rng::seed_from_u64(seed),
+            reads,
+            writes: strings(&["r", "t[2]", "m[1]"]),
+            names: 0,
+            is_bounded: false,
+        }
     }
 
-    pub fn point(&mut self, dimension: usize) -> Vec<f64> {
-        (0..dimension).map(|_| self.rng.random_range(-1.0..1.0)).collect()
+    fn uniform(&mut self, count: usize) -> Vec<f64> {
+        (0..count).map(|_| self.rng.random_range(-1.0..1.0)).collect()
+    }
+
+    /// A point, and a direction in which differences keep their digits.
+    pub fn point(&mut self, dimension: usize) -> [Vec<f64>; 2] {
+        let [mut point, mut direction] = [(); 2].map(|()| self.uniform(dimension));
+        (point[0], direction[0]) = (EPOCH - 0.01 * point[0].abs(), 0.0);
+        if self.is_bounded {
+            point[dimension - 3..].iter_mut().for_each(|x| *x *= 1000.0 * x.abs().powi(3));
+        }
+        [point, direction]
     }
 
     pub fn data(&mut self) -> Data {
         let rows = *[2, 7, 33, 130, 301].choose(&mut self.rng).unwrap();
-        let (groups, columns) = (self.rng.random_range(1..6), *[1, 3, 9].choose(&mut self.rng).unwrap());
+        let (groups, columns) =
+            (self.rng.random_range(1..6), *[1, 1, 3, 3, 7, 9, 14, 70].choose(&mut self.rng).unwrap());
         let mut ints = |low, high| (0..rows).map(|_| self.rng.random_range(low..=high)).collect::<Vec<i64>>();
         let (mut group, binary, count, level) = (ints(1, groups), ints(0, 1), ints(0, 3), ints(1, 3));
         if self.rng.random() {
             group.sort_unstable();
         }
+        let (fill, bad) = (
+            *[-9999.0, 1e20, 9.97e36].choose(&mut self.rng).unwrap(),
+            *[0, -1, 1 << 40].choose(&mut self.rng).unwrap(),
+        );
+        let filled =
+            self.uniform(rows).iter().zip(&binary).map(|(&y, &seen)| if seen == 1 { y } else { fill }).collect();
+        let wild = binary.iter().map(|&seen| if seen == 1 { self.rng.random_range(1..=2) } else { bad }).collect();
+        let stamps = self.uniform(rows).iter().map(|x| EPOCH + 0.01 * x.abs()).collect();
         let size = |n: usize| (vec![], Values::Ints(vec![n as i64]));
         let variables = [
             ("N", size(rows)),
             ("J", size(groups as usize)),
             ("K", size(columns)),
-            ("x", (vec![rows], Values::Reals(self.point(rows)))),
-            ("y", (vec![rows], Values::Reals(self.point(rows)))),
+            ("x", (vec![rows], Values::Reals(self.uniform(rows)))),
+            ("y", (vec![rows], Values::Reals(self.uniform(rows)))),
             ("w", (vec![rows], Values::Reals(level.iter().map(|&level| level as f64 / 2.0).collect()))),
-            ("X", (vec![rows, columns], Values::Reals(self.point(rows * columns)))),
+            ("X", (vec![rows, columns], Values::Reals(self.uniform(rows * columns)))),
+            ("stamp", (vec![rows], Values::Reals(stamps))),
+            ("filled", (vec![rows], Values::Reals(filled))),
+            ("wild", (vec![rows], Values::Ints(wild))),
             ("g", (vec![rows], Values::Ints(group))),
             ("b", (vec![rows], Values::Ints(binary))),
             ("c", (vec![rows], Values::Ints(count))),
@@ -83,7 +125,11 @@ impl Generator {
             "b ~ bernoulli_logit(m); target += r * d[N];",
             "target += -0.5 * dot_self(y - m);",
         ]);
-        format!("{HEAD}{statements}{ending}\n}}\n")
+        let start = self.fill(&["rep_vector(0.5, N)", "rep_vector(0.5, N)", "X * beta", "X * beta", "u[g]", "z"]);
+        self.is_bounded = self.rng.random_bool(0.02);
+        let [more, last] = if self.is_bounded { BOUNDED } else { ["", ""] };
+        let locals = "vector[N] d = x; vector[J] v = u; vector[4] t = [a, s, 1, 2]'; real r = a; real e = 0;";
+        format!("{HEAD}{more} }}\nmodel {{\nvector[N] m = {start}; {locals}\n{statements}{ending}\n{last} }}\n")
     }
 
     /// Picks a template, and puts an expression for each `$`, a place for each `#` and statements for each `@`.
@@ -133,12 +179,30 @@ impl Generator {
     fn top_statement(&mut self) -> String {
         if self.rng.random_bool(0.5) {
             return self.row_loop();
+        } else if self.rng.random_bool(0.1) {
+            return self.fill(TWINS);
+        } else if self.rng.random_bool(0.15) {
+            return self.fill(&[
+                "m[2:N] = m[1:N - 1];",
+                "m[1:N - 1] = m[2:N];",
+                "m[2:N] += m[1:N - 1] * $;",
+                "m = reverse(m);",
+                "{ vector[N] before = m; m[N] = $; d = before; }",
+                "{ vector[N] p = X * beta; p[2:N] = p[1:N - 1]; y ~ normal(p, s); }",
+            ]);
         }
         self.fill(&[
             "m = X * beta + a;",
             "m = a + u[g] .* x - s * w;",
             "m = 0.1 * cumulative_sum(m + z);",
-            "m[2:N] = m[1:N - 1];",
+            "stamp - origin ~ exponential(s);",
+            "for (n in 1:N) target += -(stamp[n] - origin) * exp(v[g[n]]) * w[n];",
+            "stamp ~ normal(origin, 0.01 * s);",
+            "for (n in 1:N) target += b[n] * normal_lpdf(filled[n] | $, s);",
+            "for (n in 1:N) target += b[n] * w[n] * normal_lpdf(filled[n] | v[g[n]] + a * x[n], s);",
+            "r = t[to_int(floor((a > 0 ? 0.3 : 0.4) * 10 - 3)) + 1];",
+            "for (n in 1:N) m[n] += ceil((z[n] > 0 ? 0.1 : 0.7) * 10 - 1) * 0.1 * a;",
+            "{ vector[2] nil = [0.0, -0.0]'; for (n in 1:N) m[n] += a * atan2(nil[1 + b[n]], -1); }",
             "v = twice(v, 2);",
             "y ~ normal(X * beta + v[g], s);",
             "c ~ poisson_log(a * w + v[g]);",
@@ -202,6 +266,9 @@ impl Generator {
             "for (k in 1:c[n]) { @ own += 0.1 * k * $; } @",
             "{ vector[c[n] + 1] q; for (k in 0:c[n]) q[k + 1] = k * $; own = softmax(q)[1]; } @",
             "e += b[n]; @",
+            "if (b[n]) target += t[wild[n]] * $ + x[wild[n]];",
+            "if (s * n > 1e9) target += exp(a * x[wild[n]]);",
+            "if (s * b[n] > 0.6) { own += a * x[wild[n]]; @ }",
             "y[n] ~ normal($, 1.2 + a * $); @",
             "if (z[n] > 0.5) c[n] ~ poisson(1 + a * $); else w[n] ~ gamma(1 + a * $, s);",
             "if (a * $ > 0.9) reject(\"too far\"); @",

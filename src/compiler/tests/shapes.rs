@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 
 use super::{check_against_interpreter, compile, gap, interpret};
-use crate::compiler::model::{Model, Stage};
+use crate::compiler::model::{Listing, Model};
 use crate::shared::data::{Data, Values, Variable};
 use crate::shared::density::{Density, Part, Rng};
 
@@ -36,7 +36,7 @@ fn agrees(model: &Model) {
 #[test]
 fn code_is_the_same_size_for_a_thousand_rows_and_a_million() {
     let recurrence = "real v = s; for (n in 1:N) { y[n] ~ normal(a, sqrt(v)); v = s + 0.5 * v + square(y[n] - a); }";
-    let size = |statements, rows| model(statements, rows).emit(Stage::Clif).lines().count();
+    let size = |statements, rows| model(statements, rows).emit(Listing::Clif).lines().count();
     assert_eq!(size(recurrence, 1000), size(recurrence, 1_000_000));
     // A long loop of independent rows is cut into shards, which takes a few more instructions however long it is.
     let logistic = |rows| size("b ~ bernoulli_logit(a + s * x);", rows);
@@ -81,7 +81,7 @@ fn a_matrix_that_does_not_change_in_a_loop_is_factored_once() {
         "matrix[6, 6] S = add_diag(u[1:6] * u[7:12]' * u[7:12] * u[1:6]', s); for (n in 6:N) x[n - 5:n] ~ multi_normal(u[13:18], S);",
         200,
     );
-    let ir = model.emit(Stage::Ir);
+    let ir = model.emit(Listing::Ir);
     assert!(ir.lines().any(|line| line.contains("= cholesky") && !line.starts_with("   ")), "{ir}");
     agrees(&model);
 }
@@ -99,7 +99,7 @@ fn collapsed_squares_keep_their_digits_when_the_mean_is_large() {
 #[test]
 fn shards_add_up_to_the_whole_on_any_number_of_threads() {
     let model = model("u ~ normal(0, s); b ~ bernoulli_logit(u[g] + a * x);", 200_000);
-    assert!(model.emit(Stage::Ir).contains("real[23]"), "the input should end with a shard's number");
+    assert!(model.emit(Listing::Ir).contains("real[23]"), "the input should end with a shard's number");
     agrees(&model);
     let gradient_on = |threads| {
         let mut gradient = vec![0.0; 22];
@@ -118,7 +118,7 @@ fn ir_and_gradient_snapshots() {
     ];
     for (name, statements) in models {
         let model = model(statements, 1000);
-        let [ir, gradient] = [Stage::Ir, Stage::Gradient].map(|stage| model.emit(stage));
+        let [ir, gradient] = [Listing::Ir, Listing::Gradient].map(|stage| model.emit(stage));
         insta::assert_snapshot!(name, format!("{statements}\n\n{ir}\n{gradient}"));
     }
 }
@@ -136,6 +136,6 @@ fn arithmetic_on_data_is_rounded_as_written_however_it_is_run() {
 #[test]
 fn a_function_of_few_values_is_tabulated_inside_a_declared_derivative() {
     let model = model("for (n in 1:N) target += student_t_lcdf(y[n] | exp(u[g[n]]), a, s);", 300);
-    assert!(model.emit(Stage::Ir).contains("allocate table"));
+    assert!(model.emit(Listing::Ir).contains("allocate table"));
     agrees(&model);
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::compiler::model::Pipeline;
 use crate::edge::data::DataSources;
 use crate::edge::folder::Destination;
 use crate::edge::workflow::sample::{MOST_CHAINS, MOST_DRAWS};
@@ -139,6 +140,9 @@ pub enum Command {
     /// Print a stage of the compiler
     Emit {
         stage: EmitStage,
+        /// Run no pass after this one
+        #[arg(long, value_name = "PASS", value_parser = ["lower"].into_iter().chain(Pipeline::full().names()).collect::<Vec<_>>())]
+        after: Option<String>,
         model: PathBuf,
         #[command(flatten)]
         data: DataOptions,

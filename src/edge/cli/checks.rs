@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::arguments::Format;
-use super::commands::warn;
+use super::commands::{warn, warn_of_miscompilation};
 use super::tables::Grid;
 use super::terminal::{Terminal, print, say};
 use super::{SUCCESS, UNTRUSTED};
@@ -56,6 +56,7 @@ pub fn compare(runs: &[PathBuf], pointwise: bool, format: Format) -> Result<u8> 
 
 pub fn optimize(model: &Model, options: &Options, jacobian: bool, format: Format, terminal: &Terminal) -> Result<u8> {
     let mode = optimize::optimize(model, options, jacobian)?;
+    warn_of_miscompilation(model);
     let error = |index: usize| mode.standard_errors.as_ref().map_or(f64::NAN, |errors| errors[index]);
     let rows =
         mode.columns.iter().enumerate().map(|(index, name)| (bracketed(name), vec![mode.values[index], error(index)]));

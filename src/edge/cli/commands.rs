@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::arguments::{Command, CommandLine, EmitStage, Format, Sample};
 use super::terminal::{Terminal, print, say};
 use super::{SUCCESS, UNTRUSTED, catch_interrupts, checks, start_threads, tables};
-use crate::compiler::model::Stage;
+use crate::compiler::model::{Listing, Model, Pipeline};
 use crate::edge::data::json::number;
 use crate::edge::data::{DataSources, Dataset};
 use crate::edge::error::Result;
@@ -18,8 +18,6 @@ use crate::edge::workflow::compile::{Compiled, FIXED_SEED, Program};
 use crate::edge::workflow::fit::Fit;
 use crate::edge::workflow::{density, initial, predict, sample, summary};
 use crate::edge::{files, folder, report, rounding, table};
-use crate::inference::samplers::intractable;
-use crate::inference::target::Target;
 use crate::shared::density::{Density, Part};
 
 pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
@@ -65,7 +63,7 @@ pub fn run(line: CommandLine, terminal: &Terminal) -> Result<u8> {
             checks::calibrate(program, data, &study, format, terminal)
         }
         Command::Density { model, data, at, time } => density(&model, data.sources(), &at, time, terminal),
-        Command::Emit { stage, model, data } => emit(stage, &model, data.sources(), terminal),
+        Command::Emit { stage, after, model, data } => emit(stage, after.as_deref(), &model, data.sources(), terminal),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "vinemc", &mut script);
@@ -140,6 +138,10 @@ pub fn warn(fit: &Fit) -> u8 {
     UNTRUSTED
 }
 
+pub fn warn_of_miscompilation(model: &Model) {
+    model.miscompilation().iter().for_each(|found| say(&format!("warning: {found}.")));
+}
+
 fn summarize(run: &Path, only: Option<&[String]>, format: Format) -> Result<u8> {
     let fit = Fit::open(run)?;
     let columns = fit.columns_of(only)?;
@@ -154,29 +156,30 @@ fn summarize(run: &Path, only: Option<&[String]>, format: Format) -> Result<u8> 
 }
 
 fn check(model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
-    let program = Program::read(model)?;
+    let mut program = Program::read(model)?;
     if sources.is_empty() && !program.definition.data().is_empty() {
         return print(&format!("{} has no errors; add --data to check its data too.\n", model.display()))
             .map(|()| SUCCESS);
     }
+    program.definition.pipeline = Pipeline::NONE;
     let compiled = compile(program, sources, FIXED_SEED, terminal)?;
     let dimension = compiled.model.dimension();
-    // Faults that do not depend on the parameters, such as an index out of range, show at any point.
-    let point = vec![0.1; dimension];
-    compiled.model.evaluator(Part::Tractable)?.value(&point)?;
-    intractable::rehearse(&Target::new(&compiled.model), &point)?;
+    compiled.model.check_data()?;
     let legend = summary::legend(&compiled.inputs.labels, usize::MAX);
     print(&format!("{} has no errors. Unconstrained parameters: {dimension}.\n{legend}", model.display()))?;
     Ok(SUCCESS)
 }
 
-fn emit(stage: EmitStage, model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
-    let program = Program::read(model)?;
+fn emit(stage: EmitStage, after: Option<&str>, model: &Path, sources: DataSources, terminal: &Terminal) -> Result<u8> {
+    let mut program = Program::read(model)?;
+    if let Some(pass) = after {
+        program.definition.pipeline = Pipeline::full().stopping_after(pass);
+    }
     let stage = match stage {
         EmitStage::Ast => return print(&program.definition.syntax_tree()).map(|()| SUCCESS),
-        EmitStage::Ir => Stage::Ir,
-        EmitStage::Gradient => Stage::Gradient,
-        EmitStage::Clif => Stage::Clif,
+        EmitStage::Ir => Listing::Ir,
+        EmitStage::Gradient => Listing::Gradient,
+        EmitStage::Clif => Listing::Clif,
     };
     print(&compile(program, sources, FIXED_SEED, terminal)?.model.emit(stage)).map(|()| SUCCESS)
 }
@@ -185,20 +188,20 @@ fn density(model: &Path, sources: DataSources, at: &Path, time: bool, terminal: 
     let started = terminal.seconds();
     let model = compile(Program::read(model)?, sources, FIXED_SEED, terminal)?.model;
     let dimension = model.dimension();
-    let mut evaluator = model.evaluator(Part::Posterior)?;
     let points = density::read_points(at, dimension)?;
     if let Some(first) = points.first() {
         // The first call may still compile.
-        evaluator.gradient(first, &mut vec![0.0; dimension])?;
+        model.evaluator(Part::Posterior)?.gradient(first, &mut vec![0.0; dimension])?;
     }
     let compile_seconds = terminal.seconds() - started;
     let (names, results) = density::evaluate(&model, &points, FIXED_SEED)?;
+    warn_of_miscompilation(&model);
     let numbers = |values: &[f64]| values.iter().copied().map(number).collect::<Value>();
     let point = |density::Evaluated { log_density, gradient, values }: &_| json!({"log_density": number(*log_density), "gradient": numbers(gradient), "values": numbers(values)});
     let mut answer = json!({"names": names, "points": results.iter().map(point).collect::<Value>()});
     if time {
         answer["compile_seconds"] = compile_seconds.into();
-        answer["gradient_ns"] = density::time_gradient(&mut *evaluator, &points)?.into();
+        answer["gradient_ns"] = density::time_gradient(&model, &points)?.into();
     }
     print(&format!("{answer}\n")).map(|()| SUCCESS)
 }

@@ -12,6 +12,9 @@ use crate::inference::options::stream;
 use crate::shared::data::Values;
 use crate::shared::density::{Density, Evaluator, Part};
 
+/// As many as a short fit audits.
+const AUDITED_POINTS: usize = 2;
+
 pub struct Evaluated {
     pub log_density: f64,
     /// NaN where the point is rejected.
@@ -59,6 +62,9 @@ pub fn gradient(density: &mut dyn Evaluator, point: &[f64], gradient: &mut [f64]
 
 /// The names of the values, and the result at each point.
 pub fn evaluate(model: &Model, points: &[Vec<f64>], seed: u64) -> Result<(Vec<String>, Vec<Evaluated>)> {
+    for point in points.iter().take(AUDITED_POINTS) {
+        model.audit(Part::Posterior, point, None)?;
+    }
     let outputs = model.outputs(None)?;
     let names = outputs.columns();
     let (mut density, mut rows) = (model.evaluator(Part::Posterior)?, outputs.evaluator());
@@ -72,8 +78,14 @@ pub fn evaluate(model: &Model, points: &[Vec<f64>], seed: u64) -> Result<(Vec<St
     Ok((names, results))
 }
 
-/// Nanoseconds for one gradient, cycling through the points: the best of five batches of at least 10 ms.
-pub fn time_gradient(density: &mut dyn Evaluator, points: &[Vec<f64>]) -> Result<f64> {
+/// Nanoseconds for one gradient on one thread, cycling through the points: the best of five batches of 10 ms or more.
+pub fn time_gradient(model: &Model, points: &[Vec<f64>]) -> Result<f64> {
+    // In a larger pool, idle threads would take shards of the work.
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(|error| Error::Io(error.to_string()))?;
+    alone.install(|| best_batch(&mut *model.evaluator(Part::Posterior)?, points))
+}
+
+fn best_batch(density: &mut dyn Evaluator, points: &[Vec<f64>]) -> Result<f64> {
     let Some(first) = points.first() else { fail!("--time needs at least one point") };
     let mut gradient = vec![0.0; first.len()];
     let (mut rounds, mut batches, mut best) = (1, 0, f64::INFINITY);

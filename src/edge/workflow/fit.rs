@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::audit::MISCOMPILATION;
 use super::compile::{Compiled, Program};
+use crate::compiler::model::Pipeline;
 use crate::edge::data::Dataset;
 use crate::edge::error::{Error, Result, fail};
 use crate::edge::files::{self, Durability};
@@ -82,7 +84,10 @@ impl Fit {
     pub(super) fn reopen(&self) -> Result<(Program, Dataset)> {
         self.require_posterior()?;
         let inputs = &self.record.request.inputs;
-        let program = Program::recorded(&inputs.model)?;
+        let mut program = Program::recorded(&inputs.model)?;
+        if self.record.outcome.findings.contains_key(MISCOMPILATION) {
+            program.definition.pipeline = Pipeline::NONE;
+        }
         let data = match (&self.data, &self.folder) {
             (Some(json), _) => Dataset::from_json(json.clone())?,
             (None, folder) => program.recorded_data(inputs, folder.as_deref().unwrap_or(Path::new("")))?,

@@ -1,5 +1,6 @@
 //! The steps of a modeller's work. They print nothing, and use the ambient rayon pool.
 
+mod audit;
 pub mod calibrate;
 pub mod compare;
 pub mod compile;

@@ -1,5 +1,6 @@
 //! The posterior's mode, with standard errors from the curvature there.
 
+use super::audit::audit_start;
 use super::output::{Layout, draw_rng, names_in};
 use crate::compiler::model::{Model, Section};
 use crate::edge::error::Result;
@@ -23,7 +24,13 @@ pub struct Mode {
 /// With the `jacobian`, the mode is that of the unconstrained coordinates.
 pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode> {
     let part = if jacobian { Part::Posterior } else { Part::WithoutJacobian };
-    let maximum = Target::new(model).within(part, |objective| maximize(objective, options))?;
+    let search = || Target::new(model).within(part, |objective| maximize(objective, options));
+    audit_start(model, part, options)?;
+    let (was_optimized, mut maximum) = (model.miscompilation().is_none(), search()?);
+    model.audit(part, &maximum.point, Some(maximum.log_density))?;
+    if was_optimized && model.miscompilation().is_some() {
+        maximum = search()?;
+    }
     let estimated = names_in(model, &[Section::Parameters, Section::TransformedParameters]);
     let layout = Layout::of(model.outputs(Some(&estimated))?);
     let mut rows = layout.rows();

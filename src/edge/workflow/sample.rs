@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::audit::Auditor;
 use super::compile::{Compiled, Program};
 use super::fit::Fit;
 use super::output::{Extent, Layout, Writer};
@@ -18,7 +19,7 @@ use crate::inference::diagnostics::{self, Problem, Summary};
 use crate::inference::options::Options;
 use crate::inference::run::{Progress, Report, Run};
 use crate::inference::samplers::{self, settings::parse_request};
-use crate::inference::target::{Evaluations, Target};
+use crate::inference::target::Evaluations;
 use crate::shared::density::Density;
 use crate::shared::facts::SamplerRequest;
 
@@ -131,6 +132,8 @@ pub fn resume(path: &Path, draws: Option<usize>, observer: Observer) -> Result<F
 #[derive(Serialize, Deserialize)]
 struct State {
     run: Run,
+    #[serde(default)]
+    auditor: Auditor,
     extent: Extent,
     seconds: Timings,
 }
@@ -139,7 +142,12 @@ impl State {
     fn new(compiled: &Compiled, request: &Request) -> Result<Self> {
         let run = Run::new(compiled.model.facts(), options(&request.options, request.seed)?).map_err(Error::Failed)?;
         let extent = Extent { lengths: vec![0; request.options.chains], ..Extent::default() };
-        Ok(State { run, extent, seconds: Timings { compile: compiled.seconds, ..Timings::default() } })
+        Ok(State {
+            run,
+            auditor: Auditor::default(),
+            extent,
+            seconds: Timings { compile: compiled.seconds, ..Timings::default() },
+        })
     }
 
     /// Whether the folder's files hold all the rows that this state counts on.
@@ -150,9 +158,9 @@ impl State {
 
     /// Replays a finished run up to its end, without touching its files.
     fn catch_up(&mut self, model: &Model, outcome: &Outcome, folder: &Path, observer: Observer) -> Result<()> {
-        let target = Target::new(model);
+        let mut target = self.auditor.target(model, &self.run)?;
         let report = loop {
-            match self.run.advance(&target)?.report {
+            match self.auditor.advance(model, &mut target, &mut self.run)?.report {
                 Some(report) => break report,
                 None => observer(self.run.progress()),
             }
@@ -206,12 +214,12 @@ impl Session<'_> {
     }
 
     fn advance_to_end(&mut self, model: &Model, observer: Observer) -> Result<Report> {
-        let target = Target::new(model);
+        let mut target = self.state.auditor.target(model, &self.state.run)?;
         let mut due = Instant::now() + CHECKPOINT_INTERVAL;
         loop {
             observer(self.state.run.progress());
             let started = Instant::now();
-            let stage = self.state.run.advance(&target)?;
+            let stage = self.state.auditor.advance(model, &mut target, &mut self.state.run)?;
             let sampled = Instant::now();
             if stage.discard {
                 if self.has_checkpoint && self.state.extent.draws > 0 {

@@ -81,7 +81,11 @@ impl Run {
         Ok(Self { options, story: Story::new(), evaluations: Evaluations::default(), noncentring: None, attempt: None })
     }
 
-    #[cfg(feature = "internal")]
+    /// Forgets all that it has done.
+    pub fn restart(&mut self) {
+        (self.story, self.evaluations, self.noncentring, self.attempt) = Default::default();
+    }
+
     pub fn options(&self) -> &Options {
         &self.options
     }

@@ -36,10 +36,11 @@ fn check(folder: &Path) {
         "density" => {
             project.write("at.json", expected["points"].to_string());
             let found = project.run(&format!("density {model} --data data.json --at at.json")).exits(0).json();
+            let tolerance = expected["tolerance"].as_f64().unwrap_or(1e-8);
             for (index, exact) in items(&expected["log_density"]).iter().enumerate() {
                 let point = &found["points"][index];
-                assert_all_close(&[point["log_density"].clone()], std::slice::from_ref(exact));
-                assert_all_close(items(&point["gradient"]), items(&expected["gradient"][index]));
+                assert_all_close(&[point["log_density"].clone()], std::slice::from_ref(exact), tolerance);
+                assert_all_close(items(&point["gradient"]), items(&expected["gradient"][index]), tolerance);
             }
         }
         "error" => {
@@ -58,9 +59,9 @@ fn check(folder: &Path) {
     }
 }
 
-fn assert_all_close(found: &[Value], exact: &[Value]) {
+fn assert_all_close(found: &[Value], exact: &[Value], tolerance: f64) {
     assert_eq!(found.len(), exact.len());
     let exact = || exact.iter().map(|value| value.as_f64().unwrap());
     let scale = exact().map(f64::abs).fold(1.0, f64::max);
-    found.iter().zip(exact()).for_each(|(found, exact)| assert_close(found, exact, 1e-8 * scale));
+    found.iter().zip(exact()).for_each(|(found, exact)| assert_close(found, exact, tolerance * scale));
 }

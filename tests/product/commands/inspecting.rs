@@ -55,3 +55,21 @@ fn completions_know_the_options() {
         Project::new(&[]).run(&format!("completions {shell}")).exits(0).prints("overwrite");
     }
 }
+
+#[test]
+fn check_finds_faults_of_the_data_without_running_the_model() {
+    let model = "data { array[2] int g; } parameters { vector[2] u; } model { while (u[1] < 9) print(1); u[g] ~ std_normal(); }";
+    let project =
+        Project::new(&[("m.vmc", model), ("good.json", r#"{"g": [1, 2]}"#), ("bad.json", r#"{"g": [1, 3]}"#)]);
+    project.run("check m.vmc --data good.json").exits(0);
+    project.run("check m.vmc --data bad.json").exits(1).says("index 3, from g[2], is out of range");
+}
+
+#[test]
+fn emit_stops_after_a_pass() {
+    let project = Project::normal();
+    let has_loop =
+        |pass| project.run(&format!("emit ir m.vmc --data d.json --after {pass}")).exits(0).output.contains("for ");
+    assert!(has_loop("lower") && !has_loop("carry"));
+    project.run("emit ir m.vmc --after nothing").exits(2).says("strip_mine");
+}

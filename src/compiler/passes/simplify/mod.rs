@@ -25,9 +25,14 @@ const MOST_UNROLLED_CALLS: i64 = 3;
 /// No loop is unrolled or duplicated once the program has grown by this many values.
 const MOST_GROWTH: usize = 10_000;
 
-/// Also drops the messages of checks, which only the reference program needs.
+/// Also drops the messages of checks, which only the lowered program needs.
 pub fn simplify(program: &Program) -> Program {
+    let mut writes = vec![0; program.buffers.len()];
+    program.walk(|statement| {
+        statement.touches(program, |buffer, access| writes[buffer.index()] += u32::from(access == Access::Write))
+    });
     let pass = Simplifier {
+        writes,
         copier: Copier::new(program),
         active: Dependence::active(program),
         memory: Memory::default(),
@@ -46,6 +51,8 @@ pub fn simplify(program: &Program) -> Program {
 struct Simplifier<'a> {
     copier: Copier<'a>,
     active: Dependence,
+    /// How many statements write each old buffer.
+    writes: Vec<u32>,
     memory: Memory,
     /// Values of elements that were only added to, so that adding more need not read them.
     sums: FxHashSet<Value>,

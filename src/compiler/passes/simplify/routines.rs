@@ -30,11 +30,7 @@ impl Simplifier<'_> {
                 depth.max(if is_fixed { self.loops.first()?.0 - 1 } else { self.earliest_load(input.buffer, last)? });
         }
         // Its allocation and this routine must be all that ever write the output, and the shapes must be checked.
-        let (mut writes, &(length, _)) = (0, self.locals.get(&output.buffer)?);
-        let count = |buffer, access| usize::from((buffer, access) == (old_output.buffer, Access::Write));
-        self.copier
-            .old
-            .walk(|statement| statement.touches(self.copier.old, |buffer, access| writes += count(buffer, access)));
+        let (writes, &(length, _)) = (self.writes[old_output.buffer.index()], self.locals.get(&output.buffer)?);
         let new = &self.copier.new;
         let is_whole = new.is_zero(output.offset)
             && new.as_int(output.rows)?.checked_mul(new.as_int(output.columns)?) == new.as_int(length);

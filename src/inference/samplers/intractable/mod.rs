@@ -21,11 +21,9 @@ use super::Builder;
 use super::parts::chains::{Chains, read_thin};
 use super::parts::limits::check_dense;
 use super::settings::Settings;
-use crate::inference::options::stream;
-use crate::inference::target::Target;
-use crate::shared::density::{Fault, Part};
+use crate::shared::density::Fault;
 use crate::shared::facts::Facts;
-use crate::shared::simulation::{Intractable, Task};
+use crate::shared::simulation::Intractable;
 
 /// The samplers for each kind of likelihood, the default first.
 pub fn serving(kind: Intractable) -> &'static [&'static str] {
@@ -53,16 +51,6 @@ pub fn require_suited(name: &str, facts: &Facts) -> Result<(), String> {
         (None, Some((_, need))) => Err(format!("{name} needs {need}, but this model's likelihood can be evaluated")),
         _ => Ok(()),
     }
-}
-
-/// Simulates once, if there is anything to simulate, to bring out the faults that show at any point.
-pub fn rehearse(target: &Target, point: &[f64]) -> Result<(), Fault> {
-    let mut probe = target.probe();
-    if target.facts().intractable.is_some() && probe.value_of(Part::Tractable, point)?.is_finite() {
-        let mut row = Rows::measure(&mut probe, point)?.observed;
-        probe.simulate(Task::Simulate, point, &mut row, &mut stream(0, 0))?;
-    }
-    Ok(())
 }
 
 pub fn configure_pseudo_marginal(settings: &mut Settings) -> Result<Builder, String> {

@@ -8,7 +8,7 @@ use crate::shared::math::simd::{self, Update};
 /// The last result, since models ask for a matrix's vectors and its values in separate calls.
 #[derive(Default)]
 pub struct Decomposition {
-    matrix: Vec<f64>,
+    pub(super) matrix: Vec<f64>,
     result: Vec<f64>,
     converged: bool,
 }

@@ -16,7 +16,7 @@ const SMALL: usize = 32;
 #[derive(Default)]
 pub struct Factors {
     size: usize,
-    matrix: Vec<f64>,
+    pub(super) matrix: Vec<f64>,
     lower: Vec<f64>,
     upper_transposed: Vec<f64>,
     /// The row of the matrix that each row of the factors came from.

@@ -16,7 +16,7 @@ use multiply::multiply;
 use triangular::Triangle;
 
 use super::named;
-use super::simd::Update;
+use super::simd::{Update, clear_upper_halves};
 
 /// A dense column-major matrix.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,6 +43,15 @@ pub struct Scratch {
     bytes: Vec<MaybeUninit<u8>>,
     lu: lu::Factors,
     eigen: eigen::Decomposition,
+}
+
+impl Scratch {
+    /// Drops the factorisations that were kept, so that what a run costs does not depend on the run before.
+    #[inline]
+    pub fn forget(&mut self) {
+        self.lu.matrix.clear();
+        self.eigen.matrix.clear();
+    }
 }
 
 /// Carves slices with unspecified contents out of a store that only grows.
@@ -149,6 +158,7 @@ impl Routine {
         if !valid {
             data.fill(f64::NAN);
         }
+        clear_upper_halves();
     }
 
     /// Whether the adjoint of input `which` reads each input, and the output. The others may hold anything.
@@ -191,6 +201,7 @@ impl Routine {
             Self::Svd => orthogonal::add_svd_adjoint(output, weights, sums, numbers),
             Self::Exponential => exponential::add_adjoint(a, weights, sums, numbers),
         }
+        clear_upper_halves();
     }
 
     fn triangle(self, matrix: Matrix) -> Triangle {

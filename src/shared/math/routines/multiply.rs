@@ -70,4 +70,5 @@ pub fn multiply<'a>(a: impl Into<Factor<'a>>, b: impl Into<Factor<'a>>, output: 
 #[inline(never)]
 pub fn large(output: MatMut<f64>, accumulate: Accum, a: MatRef<f64>, b: MatRef<f64>, factor: f64) {
     faer::linalg::matmul::matmul(output, accumulate, a, b, factor, Par::Seq);
+    simd::clear_upper_halves();
 }

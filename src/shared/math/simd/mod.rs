@@ -43,6 +43,19 @@ pub fn with_wide_registers<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// faer's assembly leaves the upper halves of the vector registers in use. Until they are cleared, Intel processors
+/// run the older kind of vector instruction, which compiled models and the C library have, many times slower.
+#[inline]
+pub fn clear_upper_halves() {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = pulp::x86::V3::try_new() {
+        simd.vectorize(
+            #[inline(always)]
+            || simd.avx._mm256_zeroupper(),
+        );
+    }
+}
+
 /// Keeps the compiler from merging this load with its neighbours. A wide load of numbers that were just stored one
 /// at a time must wait for them to reach the cache.
 #[inline(always)]
