@@ -127,9 +127,9 @@ impl Generator {
         ]);
         let start = self.fill(&["rep_vector(0.5, N)", "rep_vector(0.5, N)", "X * beta", "X * beta", "u[g]", "z"]);
         self.is_bounded = self.rng.random_bool(0.02);
-        let [more, last] = if self.is_bounded { BOUNDED } else { ["", ""] };
+        let [more, first, last] = if self.is_bounded { BOUNDED } else { [""; 3] };
         let locals = "vector[N] d = x; vector[J] v = u; vector[4] t = [a, s, 1, 2]'; real r = a; real e = 0;";
-        format!("{HEAD}{more} }}\nmodel {{\nvector[N] m = {start}; {locals}\n{statements}{ending}\n{last} }}\n")
+        format!("{HEAD}{more} }}\nmodel {{\nvector[N] m = {start}; {locals} {first}\n{statements}{ending}\n{last} }}\n")
     }
 
     /// Picks a template, and puts an expression for each `$`, a place for each `#` and statements for each `@`.
@@ -179,7 +179,7 @@ impl Generator {
     fn top_statement(&mut self) -> String {
         if self.rng.random_bool(0.5) {
             return self.row_loop();
-        } else if self.rng.random_bool(0.1) {
+        } else if self.rng.random_bool(0.15) {
             return self.fill(TWINS);
         } else if self.rng.random_bool(0.15) {
             return self.fill(&[
@@ -200,6 +200,7 @@ impl Generator {
             "stamp ~ normal(origin, 0.01 * s);",
             "for (n in 1:N) target += b[n] * normal_lpdf(filled[n] | $, s);",
             "for (n in 1:N) target += b[n] * w[n] * normal_lpdf(filled[n] | v[g[n]] + a * x[n], s);",
+            "{ array[N] int far = rep_array(1000000000, N); for (n in 1:N) if (s * n > 1e9) target += $ * x[far[n]]; }",
             "r = t[to_int(floor((a > 0 ? 0.3 : 0.4) * 10 - 3)) + 1];",
             "for (n in 1:N) m[n] += ceil((z[n] > 0 ? 0.1 : 0.7) * 10 - 1) * 0.1 * a;",
             "{ vector[2] nil = [0.0, -0.0]'; for (n in 1:N) m[n] += a * atan2(nil[1 + b[n]], -1); }",

@@ -13,19 +13,20 @@ pub const TWINS: &[&str] = &[
      lgamma(q) + lgamma(q - 0.9) - lgamma(q - 0.3) - lgamma(q - 0.6)»; }",
     "target += «inc_beta(0, 2, 0.3)¦1» * $;",
     "target += «normal_cdf(w[1] | 0, positive_infinity())¦0.5» * $;",
-    "target += «exp_mod_normal_cdf(w[1] | 0, 1e-200, s)¦exponential_cdf(w[1] | s)» * $;",
+    "target += «exp_mod_normal_cdf(w[1] | 0, 1e-310, s)¦exponential_cdf(w[1] | s)» * $;",
     "t[1:2] ~ multi_normal_cholesky([a, $]', [[s, «1e-17¦0»], [a, 1]]);",
     "{ real q = 1.2 * tanh($); «¦if (q < -1) reject(q);» target += fmax(log1p(q), -1); }",
     "{ matrix[40, 40] C = add_diag(gp_exp_quad_cov(linspaced_array(40, 0, 1), s, 0.3 * s), 1e-9); \
      target += 1e-5 * dot_self(«cholesky_decompose¦by_columns»(C) * cos(linspaced_vector(40, 1, 4000))); }",
 ];
 
-/// Declarations of three coordinates, and statements that use them, with bounds and with the transform written out.
-pub const BOUNDED: [&str; 2] = [
+/// Three coordinates with bounds, or with the transform written out: their declarations, and the model's first and
+/// last statements.
+pub const BOUNDED: [&str; 3] = [
     "«real<lower=0, upper=1> p0; vector<lower=-1, upper=1>[2] p1;¦real p0; vector[2] p1;»",
+    "«¦target += log_inv_logit(p0) + log1m_inv_logit(p0) + sum(log(2) + log_inv_logit(p1) + log1m_inv_logit(p1));»",
     "«p0 ~ beta(s, 0.1); target += a * log1m(p1[1]) + r * log(1 + p1[2]);¦\
-     target += s * log_inv_logit(p0) + 0.1 * log1m_inv_logit(p0) - lbeta(s, 0.1); \
-     target += log(2) + log_inv_logit(p1) + log1m_inv_logit(p1); \
+     target += (s - 1) * log_inv_logit(p0) - 0.9 * log1m_inv_logit(p0) - lbeta(s, 0.1); \
      target += a * (log(2) + log1m_inv_logit(p1[1])) + r * (log(2) + log_inv_logit(p1[2]));»",
 ];
 
