@@ -2,7 +2,7 @@
 
 use super::terms::Term;
 use super::{Lowering, Result};
-use crate::compiler::check::typed::{Exits, Expression, Statement, StatementKind, VariableId};
+use crate::compiler::check::typed::{Exits, Expression, Kind, Statement, StatementKind, VariableId};
 use crate::compiler::check::{Type, walk};
 use crate::compiler::ir::{Binary, Buffer, Value};
 
@@ -168,20 +168,16 @@ impl Lowering<'_> {
         is_changed
     }
 
-    /// As in Stan, a matrix is taken row by row, and each pass sees what earlier ones did to the container.
+    /// As in Stan, a matrix is taken row by row, and each pass sees what earlier ones did to a container that is a variable.
     fn for_each(&mut self, variable: VariableId, container: &Expression, body: &[Statement]) -> Result<Jumped> {
-        let (mut items, is_changed) = (self.expression(container)?, self.is_changed_by(container, body));
+        let is_changed = matches!(container.kind, Kind::Variable(_)) && self.is_changed_by(container, body);
+        let mut items = self.expression(container)?;
         let (zero, is_matrix) = (self.int(0), items.ty == Type::MATRIX);
         let count = if is_matrix { self.length(&items.shape) } else { items.shape[0] };
         if !is_changed {
             items = self.stable(items, 1)?;
         }
         self.for_loop(variable, [zero, count], None, body, |this, position| {
-            if is_changed {
-                let latest = this.expression(container)?;
-                this.require_same_shape(&items, &latest);
-                items = latest;
-            }
             let at = match is_matrix {
                 true => {
                     [Binary::Divide, Binary::Remainder].map(|op| this.ir.binary(op, position, items.shape[1])).into()

@@ -51,6 +51,10 @@ impl Lowering<'_> {
             };
             self.gaps.distances.insert((holder(parameter), side), (bound, distance));
             self.gaps.logs.insert(distance, log);
+            if side == Side::Upper && lower.is_some_and(|lower| self.ir.is_zero(lower)) {
+                // The complement of the complement.
+                self.gaps.distances.insert((distance, side), (bound, holder(parameter)));
+            }
         }
         Ok(())
     }

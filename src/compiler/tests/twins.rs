@@ -8,7 +8,7 @@ pub const TWINS: &[&str] = &[
     "{ real q = exp(5 * tanh($)); «w ~ exponential(q) T[0.4, 1.6];¦w - 0.4 ~ exponential(q) T[, 1.2];» }",
     "{ real q = 0.5 + 0.49 * tanh($); target += «log_modified_bessel_first_kind(q - 1, s)¦\
      log_sum_exp(log_modified_bessel_first_kind(q + 1, s), log(2 * q / s) + log_modified_bessel_first_kind(q, s))»; }",
-    "{ real q = -expm1(12 * tanh($)); target += «q * hypergeometric_2F1(1, 1, 2, q)¦-log1m(q)»; }",
+    "{ real q = -expm1(20 * tanh(2 * $)); target += «q * hypergeometric_2F1(1, 1, 2, q)¦-log1m(q)»; }",
     "{ real q = 2 + tanh($) / 2; target += «log(hypergeometric_3F2([0.3, 0.6, s]', [q, s]', 1))¦\
      lgamma(q) + lgamma(q - 0.9) - lgamma(q - 0.3) - lgamma(q - 0.6)»; }",
     "target += «inc_beta(0, 2, 0.3)¦1» * $;",
@@ -16,8 +16,8 @@ pub const TWINS: &[&str] = &[
     "target += «exp_mod_normal_cdf(w[1] | 0, 1e-310, s)¦exponential_cdf(w[1] | s)» * $;",
     "t[1:2] ~ multi_normal_cholesky([a, $]', [[s, «1e-17¦0»], [a, 1]]);",
     "{ real q = 1.2 * tanh($); «¦if (q < -1) reject(q);» target += fmax(log1p(q), -1); }",
-    "{ matrix[40, 40] C = add_diag(gp_exp_quad_cov(linspaced_array(40, 0, 1), s, 0.3 * s), 1e-9); \
-     target += 1e-5 * dot_self(«cholesky_decompose¦by_columns»(C) * cos(linspaced_vector(40, 1, 4000))); }",
+    "{ matrix[40, 40] C = add_diag(gp_exp_quad_cov(linspaced_array(40, 0, 1), s, 0.3 * s), 1e-12); \
+     target += 1e-7 * dot_self(«cholesky_decompose¦by_columns»(C) * cos(linspaced_vector(40, 1, 4000))); }",
 ];
 
 /// Three coordinates with bounds, or with the transform written out: their declarations, and the model's first and

@@ -73,3 +73,24 @@ fn emit_stops_after_a_pass() {
     assert!(has_loop("lower") && !has_loop("carry"));
     project.run("emit ir m.vmc --after nothing").exits(2).says("strip_mine");
 }
+
+#[test]
+fn a_bounded_parameter_keeps_its_distance_from_the_bound() {
+    for (statement, exact) in
+        [("target += log_mix(p, -1000, 0);", -80.0), ("0 ~ bernoulli(1 - p);", -40.0), ("0 ~ bernoulli(p);", -80.0)]
+    {
+        let model = format!("parameters {{ real<lower=0, upper=1> p; }} model {{ {statement} }}");
+        let project = Project::new(&[("m.vmc", &model), ("at.json", "[[40]]")]);
+        assert_close(
+            &project.run("density m.vmc --at at.json").exits(0).json()["points"][0]["log_density"],
+            exact,
+            1e-9,
+        );
+    }
+}
+
+#[test]
+fn a_series_that_cancels_is_refused() {
+    let project = Project::new(&[("m.vmc", "transformed data { real f = hypergeometric_2F1(-40, 41, 1, 0.6); }")]);
+    project.run("check m.vmc").exits(1).says("keeps nine digits");
+}

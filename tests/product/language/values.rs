@@ -64,6 +64,8 @@ const CASES: &[(&str, &[f64])] = &[
     ("vector[size(m)] w; array[2, rows(w) - 5] int r; r[1, 1] = 1;", &[1.0, -2147483648.0]),
     ("array[2] vector[2] r = ordered_constrain({[one, 0]', [5, 0]'});", &[1.0, 5.0, 2.0, 6.0]),
     ("real r = 0; for (x in m) r = 10 * r + x;", &[123456.0]),
+    ("vector[3] own = [1, 2, 3]'; real r = 0; for (x in own) { own[3] += x; r += x; }", &[9.0]),
+    ("vector[3] own = [1, 2, 3]'; real r = 0; for (x in own[1:3]) { own[3] += x; r += x; }", &[6.0]),
     ("real r = 0; for (n in 1:3) { vector[n] w = v[1:n]; r += sum(w); }", &[10.0]),
     ("int n = 5; real r = 0; for (i in 1:n) { if (v[i] > 1) n -= 1; r += v[i]; }", &[6.0]),
     ("array[1] int n = {1}; real r = 0; for (i in 1:n[1]) { n[1] = 3; if (v[i] == 1) continue; r += v[i]; }", &[5.0]),

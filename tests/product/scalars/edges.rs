@@ -202,3 +202,8 @@ fn bad_arguments_are_named() {
         assert!(message.contains(cause), "{call}: {message}");
     }
 }
+
+#[test]
+fn a_confluent_series_keeps_its_digits_far_below_zero() {
+    assert_same("hypergeometric_pFq([1]', [2]', -50 * a)", "-expm1(-50 * a) / (50 * a)");
+}
