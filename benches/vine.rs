@@ -6,7 +6,7 @@ use std::time::Instant;
 use rand::SeedableRng;
 use serde::Deserialize;
 use vinemc::inference::vine::{Family, Margin, TreeWeight, Truncation, Vine, VineDistribution, VineOptions};
-use vinemc::shared::density::Rng;
+use vinemc::interface::density::Rng;
 
 #[derive(Deserialize)]
 struct Job {

@@ -1,4 +1,4 @@
-"""Prints src/shared/math/simd/coefficients.rs, the approximations behind the SIMD kernels. Needs mpmath."""
+"""Prints src/math/simd/coefficients.rs, the approximations behind the SIMD kernels. Needs mpmath."""
 
 from collections.abc import Callable
 

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use crate::edge::data::{DataSources, Dataset};
-use crate::edge::error::{Error, Result, fail};
-use crate::edge::folder::record::{Asked, Complaint};
-use crate::edge::table::Table;
-use crate::edge::workflow::compile::{Compiled, FIXED_SEED, Program};
-use crate::edge::workflow::{self, sample, summary};
+use crate::app::data::{DataSources, Dataset};
+use crate::app::error::{Error, Result, fail};
+use crate::app::folder::record::{Asked, Complaint};
+use crate::app::table::Table;
+use crate::app::workflow::compile::{Compiled, FIXED_SEED, Program};
+use crate::app::workflow::{self, sample, summary};
 use crate::inference::diagnostics::{self, Summary};
 use crate::inference::run::Run;
 use crate::inference::target::Target;
-use crate::shared::density::{self, Density, Fault, Part};
-use crate::shared::facts::Facts;
+use crate::interface::density::{self, Density, Fault, Part};
+use crate::interface::facts::Facts;
 
 /// A model with its data, compiled. Threads can share it.
 pub struct Model(Compiled);

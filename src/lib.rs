@@ -2,24 +2,28 @@
 
 mod api;
 #[cfg(not(feature = "internal"))]
+mod app;
+#[cfg(feature = "internal")]
+pub mod app;
+#[cfg(not(feature = "internal"))]
 mod compiler;
 #[cfg(feature = "internal")]
 pub mod compiler;
-#[cfg(not(feature = "internal"))]
-mod edge;
-#[cfg(feature = "internal")]
-pub mod edge;
 #[cfg(not(feature = "internal"))]
 mod inference;
 #[cfg(feature = "internal")]
 pub mod inference;
 #[cfg(not(feature = "internal"))]
-mod shared;
+mod interface;
 #[cfg(feature = "internal")]
-pub mod shared;
+pub mod interface;
+#[cfg(not(feature = "internal"))]
+mod math;
+#[cfg(feature = "internal")]
+pub mod math;
 
 pub use api::{Evaluator, Fit, Model, Options, sample_density};
 #[doc(hidden)]
-pub use edge::cli::main as run_command;
-pub use edge::error::Error;
+pub use app::cli::main as run_command;
+pub use app::error::Error;
 pub use inference::diagnostics::Summary;

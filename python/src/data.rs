@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use numpy::{PyArrayMethods, PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use vinemc::Error;
-use vinemc::edge::data::{DataSources, Dataset, IN_MEMORY, json};
-use vinemc::edge::workflow::compile::Program;
-use vinemc::shared::data::{Data, Values, Variable};
+use vinemc::app::data::{DataSources, Dataset, IN_MEMORY, json};
+use vinemc::app::workflow::compile::Program;
+use vinemc::interface::data::{Data, Values, Variable};
 
 use crate::errors::raise;
 

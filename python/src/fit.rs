@@ -6,11 +6,11 @@ use numpy::{IntoPyArray, PyArrayDyn, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use vinemc::Error;
-use vinemc::edge::table::{bracketed, is_statistic};
-use vinemc::edge::workflow::compare::{Loo, Ranked, rank};
-use vinemc::edge::workflow::compile::Program;
-use vinemc::edge::workflow::{fit, jobs, predict, summary};
-use vinemc::edge::{data, folder, report, rounding};
+use vinemc::app::table::{bracketed, is_statistic};
+use vinemc::app::workflow::compare::{Loo, Ranked, rank};
+use vinemc::app::workflow::compile::Program;
+use vinemc::app::workflow::{fit, jobs, predict, summary};
+use vinemc::app::{data, folder, report, rounding};
 
 use crate::data::Given;
 use crate::errors::raise;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use vinemc::edge::folder::Destination;
-use vinemc::edge::folder::record::Asked;
-use vinemc::edge::workflow::{jobs, sample};
+use vinemc::app::folder::Destination;
+use vinemc::app::folder::record::Asked;
+use vinemc::app::workflow::{jobs, sample};
 
 use crate::errors::raise;
 use crate::fit::Fit;

@@ -14,8 +14,8 @@ mod _native {
     use std::ffi::OsString;
 
     use pyo3::prelude::*;
-    use vinemc::edge::folder::record::VERSION;
-    use vinemc::edge::workflow::{sample, summary};
+    use vinemc::app::folder::record::VERSION;
+    use vinemc::app::workflow::{sample, summary};
 
     #[pymodule_export]
     use crate::errors::ModelError;

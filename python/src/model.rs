@@ -8,12 +8,12 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use vinemc::Error;
+use vinemc::app::folder::record::Asked;
+use vinemc::app::workflow::compile::{self, Compiled, FIXED_SEED};
+use vinemc::app::workflow::jobs::{self, Source};
+use vinemc::app::workflow::{density, initial, optimize, predict, sample};
 use vinemc::compiler::model::Section;
-use vinemc::edge::folder::record::Asked;
-use vinemc::edge::workflow::compile::{self, Compiled, FIXED_SEED};
-use vinemc::edge::workflow::jobs::{self, Source};
-use vinemc::edge::workflow::{density, initial, optimize, predict, sample};
-use vinemc::shared::density::{Density, Evaluator, Part};
+use vinemc::interface::density::{Density, Evaluator, Part};
 
 use crate::data::{Given, values};
 use crate::errors::raise;

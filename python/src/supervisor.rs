@@ -14,8 +14,8 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use vinemc::Error;
-use vinemc::edge::workflow::sample::Observer;
-use vinemc::shared::interrupt;
+use vinemc::app::workflow::sample::Observer;
+use vinemc::interface::interrupt;
 
 use crate::errors::raise;
 

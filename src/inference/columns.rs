@@ -2,7 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use crate::shared::math::simd::dot;
+use crate::math::simd::dot;
 
 pub fn column(columns: &DMatrix<f64>, index: usize) -> &[f64] {
     &columns.as_slice()[index * columns.nrows()..][..columns.nrows()]

@@ -5,8 +5,8 @@ use std::hash::Hasher;
 use rand::SeedableRng;
 use serde::{Deserialize, Serialize};
 
-use crate::shared::density::Rng;
-use crate::shared::facts::SamplerRequest;
+use crate::interface::density::Rng;
+use crate::interface::facts::SamplerRequest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Options {

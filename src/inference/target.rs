@@ -4,10 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
-use crate::shared::facts::Facts;
-use crate::shared::interrupt;
-use crate::shared::simulation::{Simulator, Task};
+use crate::interface::density::{Density, Evaluator, Fault, Part, Rng};
+use crate::interface::facts::Facts;
+use crate::interface::interrupt;
+use crate::interface::simulation::{Simulator, Task};
 
 /// How often the density was evaluated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use vinemc::inference::options::Options;
 use vinemc::inference::run::{Report, Run};
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
-use vinemc::shared::density::{Density, Evaluator, Fault, Part};
-use vinemc::shared::facts::Facts;
+use vinemc::interface::density::{Density, Evaluator, Fault, Part};
+use vinemc::interface::facts::Facts;
 
 /// Returns the log density and writes its gradient.
 type Function = dyn Fn(&[f64], &mut [f64]) -> f64 + Send + Sync;

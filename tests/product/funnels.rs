@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use vinemc::inference::options::Options;
 use vinemc::inference::run::Run;
 use vinemc::inference::target::Target;
-use vinemc::shared::density::{Density, Part, Rng};
+use vinemc::interface::density::{Density, Part, Rng};
 
 use crate::densities::{Outcome, asking, finish, reload, sample};
 use crate::language::{assert_close, model};

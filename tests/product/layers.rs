@@ -33,9 +33,9 @@ fn assert_only_in(word: &str, allowed: &[&str]) {
 
 #[test]
 fn layers_import_downward() {
-    assert_only_in("crate::edge", &["edge", "api.rs"]);
-    assert_only_in("crate::compiler", &["compiler", "edge", "api.rs"]);
-    assert_only_in("crate::inference", &["inference", "edge", "api.rs"]);
+    assert_only_in("crate::app", &["app", "api.rs"]);
+    assert_only_in("crate::compiler", &["compiler", "app", "api.rs"]);
+    assert_only_in("crate::inference", &["inference", "app", "api.rs"]);
 }
 
 #[test]
@@ -57,11 +57,11 @@ fn only_the_jit_names_cranelift() {
 }
 
 #[test]
-fn only_the_edge_touches_files() {
-    assert_only_in("std::fs", &["edge"]);
+fn only_the_app_touches_files() {
+    assert_only_in("std::fs", &["app"]);
 }
 
 #[test]
 fn unsafe_code_is_in_the_jit_and_the_kernels() {
-    assert_only_in("unsafe ", &["compiler/jit", "shared/math/simd"]);
+    assert_only_in("unsafe ", &["compiler/jit", "math/simd"]);
 }

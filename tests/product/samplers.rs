@@ -9,10 +9,10 @@ use vinemc::inference::samplers::parts::kernels::State;
 use vinemc::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use vinemc::inference::samplers::sampler::{Description, Sampler};
 use vinemc::inference::target::{Probe, Target};
-use vinemc::shared::density::{Density, Evaluator, Fault, Part, Rng};
-use vinemc::shared::facts::{Facts, ParameterBlock};
-use vinemc::shared::math::log_sums::log_add_exp;
-use vinemc::shared::math::special::normal_cdf;
+use vinemc::interface::density::{Density, Evaluator, Fault, Part, Rng};
+use vinemc::interface::facts::{Facts, ParameterBlock};
+use vinemc::math::log_sums::log_add_exp;
+use vinemc::math::special::normal_cdf;
 
 use crate::densities::{Outcome, Written, asking, autoregression, banana, finish, log_gammas, mixture, reload, sample};
 

@@ -4,7 +4,7 @@ use super::Differentiator;
 use super::tape::{TapePosition, block_key, statement_key};
 use crate::compiler::ir::parallel::ParallelLoop;
 use crate::compiler::ir::*;
-use crate::shared::math::routines::Routine;
+use crate::math::routines::Routine;
 
 impl<'a> Differentiator<'a> {
     /// Brings back a taped block's values, and then reverses it.

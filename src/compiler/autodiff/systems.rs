@@ -2,7 +2,7 @@
 
 use super::{Adjoints, Differentiator};
 use crate::compiler::ir::*;
-use crate::shared::math::solvers::Solver;
+use crate::math::solvers::Solver;
 
 /// The most results of a system whose rows are written out, so that they share the forward pass and skip zeros.
 const MOST_UNROLLED: i64 = 16;

@@ -2,8 +2,8 @@
 
 use super::is_density;
 use crate::compiler::syntax::tree::{Annotation, Name, Signature};
-use crate::shared::facts::{Facts, SamplerRequest};
-use crate::shared::source::{Diagnostic, did_you_mean};
+use crate::interface::facts::{Facts, SamplerRequest};
+use crate::interface::source::{Diagnostic, did_you_mean};
 
 /// What a function's annotations say.
 #[derive(Clone, Debug, Default)]

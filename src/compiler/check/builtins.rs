@@ -5,10 +5,10 @@ use super::scope::Role;
 use super::typed::*;
 use super::{Checker, Element, Pattern, Type};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Name, SectionKind};
-use crate::shared::math::random::Draw;
-use crate::shared::math::routines::Routine;
-use crate::shared::math::special::Special;
-use crate::shared::source::Span;
+use crate::interface::source::Span;
+use crate::math::random::Draw;
+use crate::math::routines::Routine;
+use crate::math::special::Special;
 
 fn result_type(builtin: Builtin, types: &[Type]) -> Option<Type> {
     use Builtin::*;

@@ -8,7 +8,7 @@ use super::typed::*;
 use super::{Checker, Pattern, Type, higher_order};
 use crate::compiler::syntax::removed;
 use crate::compiler::syntax::tree::{self, Name, SectionKind};
-use crate::shared::source::{Diagnostic, Span, did_you_mean};
+use crate::interface::source::{Diagnostic, Span, did_you_mean};
 
 /// Functions that Stan has removed, with what to write instead.
 const REMOVED: &[(&str, &str)] = &[

@@ -6,7 +6,7 @@ use super::typed::*;
 use super::types::too_many_dimensions;
 use super::{Checker, Element, Type};
 use crate::compiler::syntax::tree::{self, Form, SectionKind};
-use crate::shared::source::{Diagnostic, did_you_mean};
+use crate::interface::source::{Diagnostic, did_you_mean};
 
 const BOUNDS: [&str; 4] = ["lower", "upper", "offset", "multiplier"];
 

@@ -5,7 +5,7 @@ use super::types::too_many_dimensions;
 use super::{Checker, Type};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Operator, UnaryOperator};
 use crate::compiler::syntax::with_stack;
-use crate::shared::source::{Diagnostic, Span, did_you_mean};
+use crate::interface::source::{Diagnostic, Span, did_you_mean};
 
 impl Checker<'_> {
     /// An expression that must have a number or a container as its value.

@@ -14,7 +14,7 @@ use super::types::too_many_dimensions;
 use super::{Checker, Element, Pattern, Type};
 use crate::compiler::syntax::library::{self, ENTRIES};
 use crate::compiler::syntax::tree::{Name, Signature, Statement, StatementKind, UnsizedType};
-use crate::shared::source::{Diagnostic, Span, did_you_mean};
+use crate::interface::source::{Diagnostic, Span, did_you_mean};
 
 #[derive(Clone, Default)]
 pub struct Functions {

@@ -4,8 +4,8 @@ use super::calls::{list, stand_in};
 use super::typed::*;
 use super::{Checker, Element, Pattern, Type, has_effects};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Name};
-use crate::shared::math::solvers::Solver;
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
+use crate::math::solvers::Solver;
 
 /// How one of Stan's solver functions lays out its arguments.
 struct Layout {

@@ -3,8 +3,8 @@
 use super::calls::list;
 use super::functions::Definition;
 use super::{Functions, Instance, Pattern, Type, has_effects, is_density, stem};
-use crate::shared::simulation::Intractable;
-use crate::shared::source::Diagnostic;
+use crate::interface::simulation::Intractable;
+use crate::interface::source::Diagnostic;
 
 impl Functions {
     /// What keeps a `~` statement that calls this density or simulator from being evaluated.

@@ -24,8 +24,8 @@ pub use types::{Element, Pattern, Type};
 pub use visit::walk;
 
 use crate::compiler::syntax::tree::{self, SectionKind};
-use crate::shared::facts::Facts;
-use crate::shared::source::Diagnostic;
+use crate::interface::facts::Facts;
+use crate::interface::source::Diagnostic;
 
 pub fn check(tree: &tree::Program) -> Result<(typed::Program, Functions), Vec<Diagnostic>> {
     let (mut functions, mut errors) = Functions::define(&tree.functions);

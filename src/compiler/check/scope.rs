@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::typed::*;
 use super::{Functions, Instance, Pattern, Type};
 use crate::compiler::syntax::tree::{self, Name, SectionKind};
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 pub struct Checker<'a> {
     pub functions: &'a mut Functions,

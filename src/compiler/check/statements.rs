@@ -8,7 +8,7 @@ use super::typed::*;
 use super::{Checker, Type, is_density, stem};
 use crate::compiler::syntax::tree::{self, ExpressionKind, Name, Operator, SectionKind};
 use crate::compiler::syntax::with_stack;
-use crate::shared::source::{Diagnostic, Span, did_you_mean};
+use crate::interface::source::{Diagnostic, Span, did_you_mean};
 
 fn exits(kind: &StatementKind) -> Exits {
     let leaves = Exits { always: true, ..Exits::default() };

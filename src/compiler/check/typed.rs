@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::Type;
 use crate::compiler::syntax::tree::{Form, Operator, SectionKind, UnaryOperator, spelled};
-use crate::shared::facts::Facts;
-use crate::shared::math::random::Draw;
-use crate::shared::math::routines::Routine;
-use crate::shared::math::solvers::Solver;
-use crate::shared::math::special::Special;
-use crate::shared::source::Span;
+use crate::interface::facts::Facts;
+use crate::interface::source::Span;
+use crate::math::random::Draw;
+use crate::math::routines::Routine;
+use crate::math::solvers::Solver;
+use crate::math::special::Special;
 
 /// A position in `Locals::variables`.
 pub type VariableId = usize;

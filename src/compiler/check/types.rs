@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::compiler::syntax::tree::{Form, Operator};
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {

@@ -17,7 +17,7 @@ use crate::compiler::ir::noise::Noise;
 use crate::compiler::ir::{Program, Statement};
 use crate::compiler::jit::{Code, Machine};
 use crate::compiler::passes::prune;
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// Interpreting holds up a fit where compiling, on a thread that is idle, does not. So it counts this many times.
 const WEIGHT_OF_INTERPRETING: f64 = 6.0;

@@ -5,8 +5,8 @@ use crate::compiler::ir::dependence::Dependence;
 use crate::compiler::ir::host::{Halt, MOST_CALLS, MOST_ELEMENTS};
 use crate::compiler::ir::interpreter::Interpreter;
 use crate::compiler::ir::{Block, Failure, Function, Program, Site, SiteInfo, Statement};
-use crate::shared::density::Rng;
-use crate::shared::source::Span;
+use crate::interface::density::Rng;
+use crate::interface::source::Span;
 
 /// Why a run gave no result.
 #[derive(Clone, Debug, PartialEq)]

@@ -20,7 +20,7 @@ use super::ir::{Buffer, Program};
 use super::jit::Code;
 use super::passes::{Phase, Pipeline};
 use super::{autodiff, passes};
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {

@@ -8,7 +8,7 @@ use crate::compiler::ir::interpreter::Interpreter;
 use crate::compiler::ir::{Buffer, Numbers, Program};
 use crate::compiler::jit::{Code, Machine};
 use crate::compiler::passes::Pipeline;
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// Runs a program that has no input, and returns what it leaves in the shared buffers `keep`. Any failure is fatal.
 ///

@@ -8,7 +8,7 @@ use super::{Executable, Variant};
 use crate::compiler::ir::host::Halt;
 use crate::compiler::jit::Machine;
 use crate::compiler::passes::BATCH;
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 pub struct Runner<'a> {
     executable: &'a Executable,

@@ -2,7 +2,7 @@
 
 use super::pool::Pool;
 use crate::compiler::ir::*;
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bounds {

@@ -1,4 +1,4 @@
-//! The map from standardised coordinates to the model's, as IR. `shared::hierarchy` gives its formula and layouts.
+//! The map from standardised coordinates to the model's, as IR. `interface::hierarchy` gives its formula and layouts.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::Structure;
 use super::links::Link;
 use super::pool::UNKNOWN;
 use crate::compiler::ir::*;
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 /// With precisions kept between these and locations finite, the map is a bijection wherever the model is.
 const LEAST_PRECISION: f64 = 1e-150;

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use self::links::{Link, Links};
 use self::pool::Pool;
 use super::ir::Program;
-use crate::shared::hierarchy::Member;
+use crate::interface::hierarchy::Member;
 
 /// How many of the prior's statements may each use up a whole allowance.
 const ALLOWANCES: usize = 4;

@@ -3,7 +3,7 @@
 use super::pool::{Pool, UNKNOWN};
 use crate::compiler::ir::*;
 use crate::compiler::passes;
-use crate::shared::math::routines::Routine;
+use crate::math::routines::Routine;
 
 /// The largest matrix whose factor or solution is written out.
 const MOST_ROWS: usize = 8;

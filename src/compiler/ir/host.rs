@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{Buffer, Channel, Failure, Function, Solve};
-use crate::shared::math::{routines, solvers};
+use crate::math::{routines, solvers};
 
 /// The most numbers that one thread's buffers may hold at once: 4 GiB.
 pub const MOST_ELEMENTS: usize = 1 << 29;

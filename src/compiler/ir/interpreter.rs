@@ -5,9 +5,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, System, with_stack};
 use super::noise::Noise;
 use super::*;
-use crate::shared::density::Rng;
-use crate::shared::interrupt;
-use crate::shared::math::{routines, solvers};
+use crate::interface::density::Rng;
+use crate::interface::interrupt;
+use crate::math::{routines, solvers};
 
 pub struct Interpreter<'a> {
     program: &'a Program,

@@ -27,11 +27,11 @@ pub use op::{Binary, Number, Op, Slope, Type, Unary};
 pub use range::Range;
 pub use visit::{Access, walk};
 
-use crate::shared::math::random::Draw;
-use crate::shared::math::routines::Routine;
-use crate::shared::math::solvers::Solver;
-use crate::shared::math::special::Special;
-use crate::shared::source::Span;
+use crate::interface::source::Span;
+use crate::math::random::Draw;
+use crate::math::routines::Routine;
+use crate::math::solvers::Solver;
+use crate::math::special::Special;
 
 macro_rules! index_type {
     ($($(#[$note:meta])* $name:ident),+) => {$(

@@ -3,7 +3,7 @@
 use rand::Rng as _;
 
 use super::{Binary, Op, Unary, Value};
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// Whole numbers up to this are taken to be exact, so that counts and flags stay what they are.
 const LARGEST_EXACT: f64 = 1e6;

@@ -1,7 +1,7 @@
 //! The pure operations, and what they compute.
 
 use super::{Buffer, Value};
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {

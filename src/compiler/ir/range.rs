@@ -1,7 +1,7 @@
 //! Interval arithmetic, with which the builder proves checks and drops them.
 
 use super::{Binary, Number, Type, Unary};
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 /// Bounds on a value. An integer's finite bounds are exact, because larger ones are widened to infinity.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -8,8 +8,8 @@ use super::control::{Form, Translator};
 use super::machine;
 use super::memory::ALIGNED;
 use crate::compiler::ir::*;
-use crate::shared::math::random::Draw;
-use crate::shared::math::special::Special;
+use crate::math::random::Draw;
+use crate::math::special::Special;
 
 /// Takes `arguments` words and returns a status.
 pub fn signature(isa: &dyn TargetIsa, arguments: usize) -> Signature {

@@ -13,11 +13,11 @@ use super::Code;
 use super::layout::Home;
 use crate::compiler::ir::host::{Caller, Halt, Host, MOST_CALLS, MOST_ELEMENTS, SolveSizes, System, with_stack};
 use crate::compiler::ir::{Buffer, Fragment, Function, Number, Solve, Statement};
-use crate::shared::density::Rng;
-use crate::shared::interrupt;
-use crate::shared::math::random::Draw;
-use crate::shared::math::routines;
-use crate::shared::math::special::Kernel;
+use crate::interface::density::Rng;
+use crate::interface::interrupt;
+use crate::math::random::Draw;
+use crate::math::routines;
+use crate::math::special::Kernel;
 
 /// 0, or a `Halt`.
 pub type Status = u64;

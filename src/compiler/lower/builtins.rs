@@ -5,7 +5,7 @@ use super::{Lowering, Result};
 use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Builtin, Expression, Kind};
 use crate::compiler::ir::{self, Binary, Channel, Failure, Fragment, Statement, Unary, Value};
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 impl Lowering<'_> {
     pub(super) fn builtin(&mut self, builtin: Builtin, arguments: &[Expression], ty: Type) -> Result<Term> {

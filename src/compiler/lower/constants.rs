@@ -9,7 +9,7 @@ use super::{Lowering, Result};
 use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Expression, VariableId};
 use crate::compiler::ir::{Buffer, Numbers, Program, Statement};
-use crate::shared::source::Span;
+use crate::interface::source::Span;
 
 #[derive(Clone, Debug)]
 pub struct Constant {

@@ -7,8 +7,8 @@ use crate::compiler::check::typed::{Callee, FunctionId};
 use crate::compiler::check::{Type, stem};
 use crate::compiler::ir::{self, Binary, Buffer, Failure, Program, Storage, Unary, Value};
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::density::Part;
-use crate::shared::simulation::{Intractable, Task};
+use crate::interface::density::Part;
+use crate::interface::simulation::{Intractable, Task};
 
 /// Where a task's row of numbers lies.
 #[derive(Clone, Copy)]

@@ -36,8 +36,8 @@ use rustc_hash::FxHashMap;
 use crate::compiler::check::typed::{self, FunctionId, Locals, ON_PARAMETERS};
 use crate::compiler::check::{Functions, Instance};
 use crate::compiler::ir::{Buffer, Builder, Program, Value};
-use crate::shared::density::Part;
-use crate::shared::source::{Diagnostic, Sources, Span};
+use crate::interface::density::Part;
+use crate::interface::source::{Diagnostic, Sources, Span};
 use slots::Slot;
 use terms::{Label, Term};
 

@@ -7,7 +7,7 @@ use crate::compiler::check::typed::{Expression, Kind, Program, StatementKind, Va
 use crate::compiler::check::{Functions, Type, is_density, walk};
 use crate::compiler::ir::{self, Binary, Buffer, Failure, Unary, Value};
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 pub struct Observations {
     task: Task,

@@ -5,7 +5,7 @@ use super::{Lowering, Result};
 use crate::compiler::check::Type;
 use crate::compiler::ir::{self, Binary, Failure, Matrix, Statement, Unary, Value};
 use crate::compiler::syntax::tree::Operator;
-use crate::shared::math::routines::Routine;
+use crate::math::routines::Routine;
 
 /// Whole exponents up to this become products.
 const LARGEST_PRODUCT_POWER: f64 = 8.0;

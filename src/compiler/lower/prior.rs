@@ -10,7 +10,7 @@ use crate::compiler::check::typed::{Declaration, Expression, ON_PARAMETERS, Stat
 use crate::compiler::check::{Type, walk};
 use crate::compiler::ir::{Binary, Failure, Op, Program};
 use crate::compiler::syntax::tree::{Form, SectionKind};
-use crate::shared::source::Diagnostic;
+use crate::interface::source::Diagnostic;
 
 /// Sets of parameters are the bits of `Variable::depends`.
 pub struct PriorPass {

@@ -6,9 +6,9 @@ use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Declaration, Variable, VariableId};
 use crate::compiler::ir::{self, Buffer, Program, Storage};
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::density::Part;
-use crate::shared::simulation::Intractable;
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::density::Part;
+use crate::interface::simulation::Intractable;
+use crate::interface::source::{Diagnostic, Span};
 
 /// The blocks whose variables a run saves.
 pub const SAVED: [SectionKind; 3] =

@@ -8,7 +8,7 @@ use crate::compiler::check::typed::{Callee, Expression, FunctionId, Kind, Law, S
 use crate::compiler::check::{Functions, Type, is_density, stem};
 use crate::compiler::ir::{Binary, Buffer, Failure, Unary, Value};
 use crate::compiler::syntax::tree::{Operator, UnaryOperator};
-use crate::shared::density::Part;
+use crate::interface::density::Part;
 
 /// A `~` statement, or a density that is added as it stands, with its operands evaluated.
 #[derive(Clone)]

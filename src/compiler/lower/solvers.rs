@@ -6,7 +6,7 @@ use super::{Lowering, Result, Taint};
 use crate::compiler::check::Type;
 use crate::compiler::check::typed::{self, Expression, FunctionId};
 use crate::compiler::ir::{self, Binary, Buffer, Failure, Solve, Statement, Unary, Value};
-use crate::shared::math::solvers::Solver;
+use crate::math::solvers::Solver;
 
 /// A value on its way into a solver's system, which sees only constants and shared buffers.
 enum Carried {

@@ -8,8 +8,8 @@ use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Builtin, Expression, Kind};
 use crate::compiler::ir::{Binary, Buffer, Failure, Program, Unary};
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::density::Part;
-use crate::shared::source::Span;
+use crate::interface::density::Part;
+use crate::interface::source::Span;
 
 #[derive(Default)]
 pub struct Switches {

@@ -8,7 +8,7 @@ use super::{Blame, Lowering, Result, Taint};
 use crate::compiler::check::{Element, Type};
 use crate::compiler::ir::{self, Buffer, Matrix, Unary, Value};
 use crate::compiler::syntax::with_stack;
-use crate::shared::source::Span;
+use crate::interface::source::Span;
 
 #[derive(Clone)]
 pub struct Term {

@@ -5,7 +5,7 @@ use rand::SeedableRng;
 use super::{Model, stopped};
 use crate::compiler::executable::{Discrepancy, Executable, run_once};
 use crate::compiler::passes::data_checks;
-use crate::shared::density::{Fault, Part, Rng};
+use crate::interface::density::{Fault, Part, Rng};
 
 const BUG: &str = "This is a bug in vinemc, not in your model; please report it with the model and its data";
 

@@ -8,9 +8,9 @@ use crate::compiler::check::typed::{Declaration, Expression, Kind, Program, Vari
 use crate::compiler::ir::Numbers;
 use crate::compiler::lower::Constant;
 use crate::compiler::syntax::tree::{Operator, SectionKind};
-use crate::shared::data::{self, Data, Values};
-use crate::shared::density::{Fault, Rng};
-use crate::shared::source::{Diagnostic, did_you_mean};
+use crate::interface::data::{self, Data, Values};
+use crate::interface::density::{Fault, Rng};
+use crate::interface::source::{Diagnostic, did_you_mean};
 
 /// Past this, a real may have been rounded from the integer that was meant.
 const LARGEST_EXACT_INTEGER: f64 = (1u64 << 53) as f64;

@@ -4,10 +4,10 @@ use rand::SeedableRng;
 
 use super::{Model, OutputEvaluator, reason, stopped};
 use crate::compiler::executable::{Executable, Runner, Stop};
-use crate::shared::density::{Density, Evaluator, Fault, Part, Rng};
-use crate::shared::facts::Facts;
-use crate::shared::hierarchy::Hierarchy;
-use crate::shared::simulation::{Simulator, Task};
+use crate::interface::density::{Density, Evaluator, Fault, Part, Rng};
+use crate::interface::facts::Facts;
+use crate::interface::hierarchy::Hierarchy;
+use crate::interface::simulation::{Simulator, Task};
 
 pub(super) struct ModelEvaluator<'a> {
     model: &'a Model,

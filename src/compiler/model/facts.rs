@@ -2,7 +2,7 @@
 
 use super::{Model, Section, Variable, jumps};
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::facts::{Facts, ParameterBlock};
+use crate::interface::facts::{Facts, ParameterBlock};
 
 impl Model {
     pub(super) fn gather_facts(&self) -> Facts {

@@ -8,7 +8,7 @@ use crate::compiler::check::typed::*;
 use crate::compiler::check::{Functions, Type, walk};
 use crate::compiler::lower::{Context, observed};
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 /// These mean the same for any number of rows.
 const STATISTICS: &[&str] = &["mean", "sd", "variance", "min", "max", "quantile"];

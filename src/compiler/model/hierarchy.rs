@@ -8,8 +8,8 @@ use super::density::ModelEvaluator;
 use super::{Model, stopped};
 use crate::compiler::executable::Executable;
 use crate::compiler::hierarchy::Structure;
-use crate::shared::density::{Evaluator, Fault, Part, Rng};
-use crate::shared::hierarchy::{Hierarchy, Member, Placer};
+use crate::interface::density::{Evaluator, Fault, Part, Rng};
+use crate::interface::hierarchy::{Hierarchy, Member, Placer};
 
 pub(super) struct Standardization {
     structure: Structure,

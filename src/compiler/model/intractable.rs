@@ -2,8 +2,8 @@
 
 use super::{Model, reason, stopped};
 use crate::compiler::executable::{Executable, Runner, Stop};
-use crate::shared::density::{Fault, Rng};
-use crate::shared::simulation::{Simulator, Task};
+use crate::interface::density::{Fault, Rng};
+use crate::interface::simulation::{Simulator, Task};
 
 struct TaskRunner<'a> {
     model: &'a Model,

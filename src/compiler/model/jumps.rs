@@ -6,7 +6,7 @@
 use rand::{RngExt, SeedableRng};
 
 use crate::compiler::executable::{Executable, Runner};
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// Random lines to search near the origin. If nothing switches there, single coordinates go further.
 const LINES: usize = 12;

@@ -26,10 +26,10 @@ pub use super::passes::Pipeline;
 use super::syntax;
 pub use super::syntax::Loader;
 use super::syntax::tree::{self, SectionKind};
-use crate::shared::data::Data;
-use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::facts::Facts;
-use crate::shared::source::{Diagnostic, Sources};
+use crate::interface::data::Data;
+use crate::interface::density::{Fault, Part, Rng};
+use crate::interface::facts::Facts;
+use crate::interface::source::{Diagnostic, Sources};
 
 /// The most numbers that a run may save for one draw.
 pub const MOST_COLUMNS: usize = 10_000_000;

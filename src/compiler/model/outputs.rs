@@ -9,9 +9,9 @@ use super::{Model, data, reason, stopped};
 use crate::compiler::executable::{Executable, Runner, Stop};
 use crate::compiler::ir::Program;
 use crate::compiler::syntax::tree::SectionKind;
-use crate::shared::data::Data;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::source::{Sources, did_you_mean};
+use crate::interface::data::Data;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::source::{Sources, did_you_mean};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {

@@ -6,8 +6,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::{Bound, Definition, Model, Outputs, Section, Variable, fault, fitted};
 use crate::compiler::lower::{Fitted, observed};
-use crate::shared::data::Data;
-use crate::shared::density::{Fault, Rng};
+use crate::interface::data::Data;
+use crate::interface::density::{Fault, Rng};
 
 /// Points to try, for one at which the model does not reject.
 const MOST_POINTS: usize = 100;

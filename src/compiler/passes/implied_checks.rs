@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::compiler::ir::*;
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 pub fn drop_implied_checks(program: &Program) -> Option<Program> {
     // A loop might never end on a NaN that a check would have stopped.

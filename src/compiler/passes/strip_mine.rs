@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compiler::ir::parallel::ParallelLoop;
 use crate::compiler::ir::*;
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 /// Rows in a strip: enough to spread a kernel's start-up, and few enough that all stages stay in the L1 cache.
 const STRIP: i64 = 128;

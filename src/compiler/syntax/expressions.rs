@@ -7,7 +7,7 @@ use pest::pratt_parser::{Assoc, Op, PrattParser};
 
 use super::tree::{Expression, ExpressionKind as Kind, Index, Operator, UnaryOperator};
 use super::{DEEPEST_EXPRESSION, Reader, Result, Rule, failure, next, optional, with_stack};
-use crate::shared::source::Diagnostic;
+use crate::interface::source::Diagnostic;
 
 static PRECEDENCE: LazyLock<PrattParser<Rule>> = LazyLock::new(|| {
     use Rule::*;

@@ -5,7 +5,7 @@ use pest::error::{Error, ErrorVariant, InputLocation};
 use super::scan::{code, is_letter, leading_word};
 use super::tree::{Form, SectionKind};
 use super::{DEEPEST_EXPRESSION, DEEPEST_STATEMENT, Rule, within};
-use crate::shared::source::{Diagnostic, Span, did_you_mean};
+use crate::interface::source::{Diagnostic, Span, did_you_mean};
 
 /// What to say was expected, when several things could have come next.
 const EXPECTATIONS: &[(Rule, &str)] = &[

@@ -1,7 +1,7 @@
 //! Puts included files in place.
 
 use super::{LONGEST_TEXT, library, scan};
-use crate::shared::source::{Diagnostic, Sources};
+use crate::interface::source::{Diagnostic, Sources};
 
 /// Given the path after `#include` and the name of the file that holds it, gives the included file's name and text.
 pub type Loader<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(String, String), String>;

@@ -2,7 +2,7 @@
 
 use super::tree::{Signature, Statement};
 use super::{Rule, next, read_rule};
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 /// One definition.
 pub struct IndexEntry {

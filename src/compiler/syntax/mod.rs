@@ -16,7 +16,7 @@ pub use failure::{left_out, removed};
 pub use include::{Loader, read};
 use tree::{Name, Program};
 
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 /// Bytes of text, includes and all.
 pub const LONGEST_TEXT: usize = 4 << 20;

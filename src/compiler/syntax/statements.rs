@@ -5,7 +5,7 @@ use pest::iterators::{Pair, Pairs};
 use super::failure::removed;
 use super::tree::*;
 use super::{DEEPEST_STATEMENT, Reader, Result, Rule, failure, next, optional, scan, with_stack};
-use crate::shared::source::{Diagnostic, Span};
+use crate::interface::source::{Diagnostic, Span};
 
 impl Reader {
     pub(super) fn program(&mut self, pairs: Pairs<Rule>) -> Result<Program> {

@@ -1,6 +1,6 @@
 //! The syntax tree. It knows nothing of names or types.
 
-use crate::shared::source::Span;
+use crate::interface::source::Span;
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {

@@ -7,7 +7,7 @@ use super::generator::Generator;
 use super::twins::wordings;
 use super::{check_against_interpreter, compile_with, gap};
 use crate::compiler::model::{Model, Pipeline};
-use crate::shared::density::{Density, Part, Rng};
+use crate::interface::density::{Density, Part, Rng};
 
 #[test]
 fn generated_programs_agree() {

@@ -7,8 +7,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::twins::{BOUNDED, TWINS};
-use crate::shared::data::{Data, Values, Variable};
-use crate::shared::density::Rng;
+use crate::interface::data::{Data, Values, Variable};
+use crate::interface::density::Rng;
 
 const HEAD: &str = "
 functions {

@@ -10,8 +10,8 @@ use rand::SeedableRng;
 use super::ir::host::Halt;
 use super::ir::interpreter::Interpreter;
 use super::model::{Definition, Model, Pipeline};
-use crate::shared::data::Data;
-use crate::shared::density::{Density, Part, Rng};
+use crate::interface::data::Data;
+use crate::interface::density::{Density, Part, Rng};
 
 pub(super) fn compile(text: &str, data: Data) -> Model {
     compile_with(text, data, &Pipeline::full())

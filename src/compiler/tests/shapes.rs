@@ -4,8 +4,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::{check_against_interpreter, compile, gap, interpret};
 use crate::compiler::model::{Listing, Model};
-use crate::shared::data::{Data, Values, Variable};
-use crate::shared::density::{Density, Part, Rng};
+use crate::interface::data::{Data, Values, Variable};
+use crate::interface::density::{Density, Part, Rng};
 
 const DATA: &str = "data { int N; vector[N] x; vector[N] y; array[N] int b; array[N] int g; }";
 

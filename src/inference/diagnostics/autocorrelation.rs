@@ -2,7 +2,7 @@
 
 use realfft::RealFftPlanner;
 
-use crate::shared::math::simd;
+use crate::math::simd;
 
 /// Most series lose their memory within a few lags. Past this many, one FFT is cheaper than going on lag by lag.
 const DIRECT_LAGS: usize = 500;

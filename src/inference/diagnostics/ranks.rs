@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::shared::math::special::normal_quantile;
+use crate::math::special::normal_quantile;
 
 const DIGIT_BITS: u32 = 10;
 const BUCKETS: usize = 1 << DIGIT_BITS;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::autocorrelation::Centred;
 use super::ranks::{NormalScores, Sorter, quantile};
-use crate::shared::math::simd;
+use crate::math::simd;
 
 const LEVELS: [f64; 3] = [0.05, 0.5, 0.95];
 /// A column that varies by less than this share of its size holds only rounding error.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::shared::math::simd;
+use crate::math::simd;
 
 /// Log weights that differ by less than this are equal but for rounding.
 const ROUNDING: f64 = 1e-9;

@@ -10,8 +10,8 @@ use super::view::{Evidence, Mapper, Placed, View};
 use crate::inference::optimize::{Climber, Position, usable_start};
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::hierarchy::Hierarchy;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::hierarchy::Hierarchy;
 
 const MOST_ROUNDS: usize = 20;
 const STEPS_A_ROUND: usize = 15;

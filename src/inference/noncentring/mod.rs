@@ -1,4 +1,4 @@
-//! Samples weakly informed hierarchies partly non-centred, in the coordinates that `shared::hierarchy` describes.
+//! Samples weakly informed hierarchies partly non-centred, in the coordinates that `interface::hierarchy` describes.
 
 mod fit;
 mod tilts;
@@ -13,7 +13,7 @@ use crate::inference::optimize::{given_point, usable_start};
 use crate::inference::options::Options;
 use crate::inference::samplers::sampler::{Draws, Story};
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 #[derive(Serialize, Deserialize)]
 pub struct Noncentring {

@@ -5,9 +5,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::inference::target::Probe;
-use crate::shared::density::Fault;
-use crate::shared::hierarchy::Member;
-use crate::shared::math::simd::{axpy, dot};
+use crate::interface::density::Fault;
+use crate::interface::hierarchy::Member;
+use crate::math::simd::{axpy, dot};
 
 /// With more candidates than this, tilts would cost more than they save.
 pub const MOST_TILTS: usize = 24;

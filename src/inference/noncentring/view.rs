@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::tilts::Tilt;
 use crate::inference::target::Target;
-use crate::shared::density::{Density, Evaluator, Fault, Part};
-use crate::shared::facts::Facts;
-use crate::shared::hierarchy::{Hierarchy, Member, Placer};
-use crate::shared::math::simd::{axpy, dot};
+use crate::interface::density::{Density, Evaluator, Fault, Part};
+use crate::interface::facts::Facts;
+use crate::interface::hierarchy::{Hierarchy, Member, Placer};
+use crate::math::simd::{axpy, dot};
 
 /// Information that no precision can rival.
 const CERTAINTY: f64 = 1e200;

@@ -5,7 +5,7 @@ use rand::RngExt;
 use super::Position;
 use crate::inference::options::Options;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Part, Rng};
+use crate::interface::density::{Fault, Part, Rng};
 
 const START_ATTEMPTS: usize = 100;
 

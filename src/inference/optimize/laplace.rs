@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lbfgs::{Objective, Position};
 use crate::inference::gaussian::Gaussian;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 const ROUNDS: usize = 25;
 /// The step of a difference, in standard deviations. Large enough to drown an ODE solver's noise.

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::shared::density::Fault;
-use crate::shared::math::simd::{axpy, dot};
+use crate::interface::density::Fault;
+use crate::math::simd::{axpy, dot};
 
 const MEMORY: usize = 12;
 const LINE_SEARCH_TRIALS: usize = 40;

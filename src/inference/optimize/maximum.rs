@@ -4,7 +4,7 @@ use super::{Climber, Start, laplace, usable_start};
 use crate::inference::gaussian::Gaussian;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 /// `maximize` makes a Laplace fit in at most this many dimensions.
 pub const FITTED_DIMENSIONS: usize = 1000;

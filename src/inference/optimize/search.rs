@@ -9,7 +9,7 @@ use super::lbfgs::{Climber, Position};
 use crate::inference::gaussian::fill_normal;
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 const LEAST_STARTS: usize = 8;
 const MOST_STARTS: usize = 256;

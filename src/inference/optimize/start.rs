@@ -8,7 +8,7 @@ use super::{Climber, Mode, given_point, usable_start};
 use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 /// Modes are sought in at most this many dimensions, as a Laplace fit costs their cube.
 const SEARCHED_DIMENSIONS: usize = 60;

@@ -9,7 +9,7 @@ use crate::inference::options::Options;
 use crate::inference::samplers::sampler::{Draws, Review, STAGE_COST, Story};
 use crate::inference::select::Choice;
 use crate::inference::target::Target;
-use crate::shared::density::{Fault, Part};
+use crate::interface::density::{Fault, Part};
 
 const DEFAULT_DRAWS: usize = 1000;
 /// A run that needs more draws a chain than this starts over with more thinning, if its sampler can thin.

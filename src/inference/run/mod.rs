@@ -13,8 +13,8 @@ use crate::inference::samplers;
 use crate::inference::samplers::sampler::{Description, Draws, Story};
 use crate::inference::select::{self, Plan};
 use crate::inference::target::{Evaluations, Target};
-use crate::shared::density::Fault;
-use crate::shared::facts::Facts;
+use crate::interface::density::Fault;
+use crate::interface::facts::Facts;
 
 /// What one call of `Run::advance` produced.
 #[derive(Debug, Default)]

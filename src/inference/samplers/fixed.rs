@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sampler::{Description, Draws, Sampler, Story};
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fixed {

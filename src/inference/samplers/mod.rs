@@ -20,8 +20,8 @@ use self::sampler::{Sampler, Story};
 use self::settings::Settings;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
-use crate::shared::facts::SamplerRequest;
+use crate::interface::density::Fault;
+use crate::interface::facts::SamplerRequest;
 
 /// Starts a sampler whose settings have been read.
 pub type Builder = Box<dyn FnOnce(&Target, &Options, &mut Story) -> Result<Backend, Fault>>;

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
-use crate::shared::facts::Facts;
+use crate::interface::density::Fault;
+use crate::interface::facts::Facts;
 
 /// Rough nanoseconds of work a chain between two chances to save the run.
 pub const STAGE_COST: f64 = 1e8;

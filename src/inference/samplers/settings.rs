@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::shared::facts::SamplerRequest;
+use crate::interface::facts::SamplerRequest;
 
 /// Reads `NAME` or `NAME(key = value, ...)`.
 pub fn parse_request(text: &str) -> Result<SamplerRequest, String> {

@@ -12,8 +12,8 @@ use super::settings::Settings;
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Single {

@@ -14,8 +14,8 @@ use crate::inference::samplers::parts::independence::Independence;
 use crate::inference::samplers::sampler::Story;
 use crate::inference::samplers::{self, Backend};
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
-use crate::shared::facts::{Facts, SamplerRequest};
+use crate::interface::density::Fault;
+use crate::interface::facts::{Facts, SamplerRequest};
 
 /// A density with jumps goes to `am` in up to this many dimensions, and to `ensemble` in more.
 const FEW_DIMENSIONS: usize = 10;

@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::{Fault, Part};
+use crate::interface::density::{Fault, Part};
 
 /// How far along a coordinate the density must keep from falling.
 const DISTANCES: [f64; 4] = [1.0, 7.0, 50.0, 300.0];

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lanes::{Column, Lanes, WIDTH};
 use super::pair::{Evaluation, if_wanted};
-use crate::shared::math::special::normal_cdf;
+use crate::math::special::normal_cdf;
 
 /// Knots on each axis: 0, 1, and between them probabilities whose scores are `SPACING` apart.
 const KNOTS: usize = 47;

@@ -4,8 +4,8 @@ use std::array::from_fn;
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use crate::shared::math::simd;
-use crate::shared::math::special::normal_quantile;
+use crate::math::simd;
+use crate::math::special::normal_quantile;
 
 pub const WIDTH: usize = 16;
 

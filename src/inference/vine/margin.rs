@@ -8,7 +8,7 @@ use super::lanes::{Column, Lanes};
 use super::maximize::maximize;
 use super::spline::Spline;
 use super::student::{self, StudentMap};
-use crate::shared::math::special::LOG_SQRT_TWO_PI;
+use crate::math::special::LOG_SQRT_TWO_PI;
 
 /// How close to its maximum a log likelihood is taken.
 const TOLERANCE: f64 = 0.05;

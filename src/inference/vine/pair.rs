@@ -9,7 +9,7 @@ use super::archimedean::{Archimedean, Clayton, Frank, Gumbel, Joe};
 use super::grid::Grid;
 use super::lanes::{Lanes, WIDTH};
 use super::student::StudentPair;
-use crate::shared::math::special::normal_cdf;
+use crate::math::special::normal_cdf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::shared::math::special::{normal_cdf, normal_quantile};
+use crate::math::special::{normal_cdf, normal_quantile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Knot {

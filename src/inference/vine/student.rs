@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lanes::Lanes;
 use super::pair::{Evaluation, if_wanted};
-use crate::shared::math::special::{lgamma, normal_cdf, normal_quantile, student_t_cdf, student_t_quantile};
+use crate::math::special::{lgamma, normal_cdf, normal_quantile, student_t_cdf, student_t_quantile};
 
 const TERMS: usize = 20;
 /// Series cover arguments up to this size. Beyond it the exact functions take over.

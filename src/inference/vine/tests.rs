@@ -8,8 +8,8 @@ use super::pair::PairCopula;
 use super::pair_fit::fit_pair;
 use super::structure::Edge;
 use super::*;
-use crate::shared::density::Rng;
-use crate::shared::math::special::{normal_cdf, normal_quantile};
+use crate::interface::density::Rng;
+use crate::math::special::{normal_cdf, normal_quantile};
 
 /// pyvinecopulib's values, from scripts/vine_reference.py.
 #[derive(Deserialize)]

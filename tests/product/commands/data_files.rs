@@ -1,8 +1,8 @@
 //! Data as people save it gives the same values as a clean file, or a message that names the cause.
 
-use vinemc::edge::data::DataSources;
-use vinemc::edge::workflow::compile::Program;
-use vinemc::shared::data::{Data, Values};
+use vinemc::app::data::DataSources;
+use vinemc::app::workflow::compile::Program;
+use vinemc::interface::data::{Data, Values};
 
 use super::Project;
 

@@ -2,11 +2,11 @@
 
 use std::process::Stdio;
 
-use vinemc::edge::data::Dataset;
-use vinemc::edge::folder::Destination;
-use vinemc::edge::folder::record::Asked;
-use vinemc::edge::workflow::compile::Program;
-use vinemc::edge::workflow::sample::sample;
+use vinemc::app::data::Dataset;
+use vinemc::app::folder::Destination;
+use vinemc::app::folder::record::Asked;
+use vinemc::app::workflow::compile::Program;
+use vinemc::app::workflow::sample::sample;
 
 use super::{Done, NORMAL, Project};
 

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rand::{RngExt, SeedableRng};
-use vinemc::shared::density::Rng;
+use vinemc::interface::density::Rng;
 
 use super::{BINARY, Done, NORMAL, Project};
 

@@ -1,6 +1,6 @@
 //! ABC is held to the posterior at its own tolerance.
 
-use vinemc::shared::math::special::normal_cdf;
+use vinemc::math::special::normal_cdf;
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! What the user is told when something is missing.
 
 use vinemc::inference::target::Target;
-use vinemc::shared::density::{Fault, Part};
+use vinemc::interface::density::{Fault, Part};
 
 use super::*;
 use crate::language::{build, rows, transcript};

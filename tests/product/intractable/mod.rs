@@ -9,7 +9,7 @@ use vinemc::compiler::model::Model;
 use vinemc::inference::options::Options;
 use vinemc::inference::run::Run;
 use vinemc::inference::samplers::settings::parse_request;
-use vinemc::shared::density::Density;
+use vinemc::interface::density::Density;
 
 use crate::densities::{Outcome, finish, reload, sample};
 use crate::language::model;

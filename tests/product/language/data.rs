@@ -1,6 +1,6 @@
 //! Binding data to declarations.
 
-use vinemc::shared::data::{Values, Variable};
+use vinemc::interface::data::{Values, Variable};
 
 use super::*;
 

@@ -3,7 +3,7 @@
 use vinemc::compiler::check::{Element, Functions, Pattern, Type};
 use vinemc::compiler::syntax::library::{ENTRIES, FILES};
 use vinemc::compiler::syntax::tree::UnsizedType;
-use vinemc::shared::source::Sources;
+use vinemc::interface::source::Sources;
 
 /// A type that the parameter accepts, which is `preferred` if it can be.
 fn example(UnsizedType { dimensions, element }: &UnsizedType, preferred: Type) -> Type {

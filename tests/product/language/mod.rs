@@ -9,10 +9,10 @@ mod values;
 mod workflow;
 
 use rand::SeedableRng;
+use vinemc::app::data::json::read_object;
 use vinemc::compiler::model::{Definition, Model, Outputs};
-use vinemc::edge::data::json::read_object;
-use vinemc::shared::data::Data;
-use vinemc::shared::density::{Density, Fault, Part, Rng};
+use vinemc::interface::data::Data;
+use vinemc::interface::density::{Density, Fault, Part, Rng};
 
 fn define(text: &str) -> Result<Definition, Fault> {
     Definition::new("model.vmc", text, &mut |_, _| Err("there is no such file".into()))

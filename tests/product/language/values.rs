@@ -1,6 +1,6 @@
 //! What programs compute.
 
-use vinemc::shared::data::{Values, Variable};
+use vinemc::interface::data::{Values, Variable};
 
 use super::*;
 

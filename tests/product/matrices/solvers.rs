@@ -1,6 +1,6 @@
 //! Each solver against a closed form, in value and in gradient.
 
-use vinemc::shared::density::{Density, Part};
+use vinemc::interface::density::{Density, Part};
 
 use super::assert_close;
 use crate::scalars::{compile, evaluate};

@@ -1,7 +1,7 @@
 //! Each constraint: Stan's values, a Jacobian term that matches the map, and an inverse.
 
 use nalgebra::DMatrix;
-use vinemc::shared::density::{Density, Part};
+use vinemc::interface::density::{Density, Part};
 
 use super::assert_close;
 use crate::scalars::{compile, evaluate, generate};

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, PI};
 
 use vinemc::compiler::model::Model;
-use vinemc::shared::density::{Density, Part};
+use vinemc::interface::density::{Density, Part};
 
 use super::{compile, evaluate, generate, is_close};
 

@@ -5,9 +5,9 @@ mod edges;
 mod table;
 
 use rand::SeedableRng;
+use vinemc::app::data::json::read_object;
 use vinemc::compiler::model::{Definition, Model};
-use vinemc::edge::data::json::read_object;
-use vinemc::shared::density::{Density, Part, Rng};
+use vinemc::interface::density::{Density, Part, Rng};
 
 pub fn compile(text: &str, data: &str) -> Model {
     let data = read_object(data, "data.json").unwrap();

@@ -2,7 +2,7 @@
 
 use super::terms::{Array, Product, Term, Terms};
 use crate::compiler::ir::*;
-use crate::shared::math::special::Special;
+use crate::math::special::Special;
 
 /// The most addends for each operation of a term. Shared parts could otherwise double their number at every level.
 const MOST_PER_OPERATION: usize = 4;

@@ -8,7 +8,7 @@ use super::groups::Groups;
 use super::terms::{Array, Product, Term, Terms, constant_step};
 use super::{Effect, FlatLoop, Item, Sink, merge, tables};
 use crate::compiler::ir::*;
-use crate::shared::math::routines::Routine;
+use crate::math::routines::Routine;
 
 /// The fewest rows that groups must have, on average, to get an inner loop.
 const SHORTEST_GROUPS: usize = 8;

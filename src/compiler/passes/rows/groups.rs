@@ -6,8 +6,8 @@ use rand::SeedableRng;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::terms::{Term, Terms};
-use crate::shared::density::Rng;
-use crate::shared::math::simd::dot;
+use crate::interface::density::Rng;
+use crate::math::simd::dot;
 
 /// More groups than this would take more memory to find than the data themselves, unless they are large.
 const MOST_SMALL_GROUPS: usize = 100_000;

@@ -12,8 +12,8 @@ use super::terms::{Product, Term, Terms};
 use super::{Effect, FlatLoop, MOST_WRITTEN_OUT, Sink};
 use crate::compiler::ir::cost::TYPICAL_RUNS;
 use crate::compiler::ir::*;
-use crate::shared::math::routines::Routine;
-use crate::shared::math::simd::{axpy, dot};
+use crate::math::routines::Routine;
+use crate::math::simd::{axpy, dot};
 
 /// A column counts as a combination of earlier ones when no more than this share of its length is left.
 const RANK_TOLERANCE: f64 = 1e-13;

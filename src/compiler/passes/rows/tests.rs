@@ -3,7 +3,7 @@
 use crate::compiler::ir::Statement;
 use crate::compiler::model::{Model, Pipeline};
 use crate::compiler::tests::{check_against_interpreter, compile_with};
-use crate::shared::data::Data;
+use crate::interface::data::Data;
 
 /// A model of 1,000 rows, optimised no further than this pass, which must agree with the interpreter at `point`.
 fn regrouped(parameters: &str, statements: &str, point: &[f64]) -> Model {

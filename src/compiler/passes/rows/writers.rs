@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::squares;
 use super::terms::{Array, Product, Term, Terms};
 use crate::compiler::ir::*;
-use crate::shared::math::routines::Routine;
+use crate::math::routines::Routine;
 
 /// The most stores among which the rows of a load are split.
 const MOST_ORIGINS: usize = 4;

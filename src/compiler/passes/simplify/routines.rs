@@ -2,7 +2,7 @@
 
 use super::Simplifier;
 use crate::compiler::ir::*;
-use crate::shared::math::routines::Routine;
+use crate::math::routines::Routine;
 
 /// The most multiplications in a product that is written out in full.
 const MOST_TERMS: i64 = 64;

@@ -17,8 +17,8 @@ use crate::inference::samplers::parts::student_mixture::Scratch;
 use crate::inference::samplers::sampler::{Description, Draws};
 use crate::inference::samplers::single::Single;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 
 /// Proposals that a chain makes at once.
 const STOCK: usize = 250;

@@ -29,7 +29,7 @@ use crate::inference::diagnostics::{Summary, geweke, summarize};
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 /// The largest Geweke score of a settled prerun. Every chain and coordinate is tested, so the limit is wide.
 const GEWEKE_LIMIT: f64 = 4.5;

@@ -12,9 +12,9 @@ use crate::inference::samplers::parts::independence::Proposal;
 use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::vine::{FitOptions, Outline, VineDistribution};
-use crate::shared::density::Rng;
-use crate::shared::facts::Facts;
-use crate::shared::math::log_sums::log_add_exp;
+use crate::interface::density::Rng;
+use crate::interface::facts::Facts;
+use crate::math::log_sums::log_add_exp;
 
 /// Unless the user says otherwise, more coordinates than this are split into blocks of half as many.
 const LARGEST_BLOCK: usize = 50;

@@ -17,7 +17,7 @@ use super::settings::Settings;
 use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 /// Snapshots in a block. The correlation between one block and the next is hidden, and is one part in this many.
 const SNAPSHOTS: usize = 8;

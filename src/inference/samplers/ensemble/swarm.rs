@@ -13,7 +13,7 @@ use crate::inference::samplers::parts::student_mixture::StudentMixture;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::samplers::settings::name_of;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 /// The share of stretch moves in the default mixture. They spread a tight ensemble quickly, but mix more slowly.
 const STRETCH_SHARE: f64 = 0.1;

@@ -10,10 +10,10 @@ use crate::inference::gaussian::Gaussian;
 use crate::inference::options::stream;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::math::log_sums::log_mean_exp;
-use crate::shared::math::simd::dot;
-use crate::shared::simulation::{Intractable, Task};
+use crate::interface::density::{Fault, Rng};
+use crate::interface::simulation::{Intractable, Task};
+use crate::math::log_sums::log_mean_exp;
+use crate::math::simd::dot;
 
 /// The most earlier sets that help with one step.
 const NEIGHBOURS: usize = 3;

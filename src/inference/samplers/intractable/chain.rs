@@ -13,8 +13,8 @@ use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::sampler::{Description, Draws};
 use crate::inference::samplers::single::Single;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Part, Rng};
+use crate::interface::facts::Facts;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Likelihood {

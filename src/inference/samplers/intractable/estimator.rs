@@ -10,11 +10,11 @@ use crate::inference::gaussian::Gaussian;
 use crate::inference::samplers::parts::particles::effective_size;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::math::log_sums::log_mean_exp;
-use crate::shared::math::simd::dot;
-use crate::shared::math::special::LOG_SQRT_TWO_PI;
-use crate::shared::math::special::lgamma;
+use crate::interface::density::{Fault, Rng};
+use crate::math::log_sums::log_mean_exp;
+use crate::math::simd::dot;
+use crate::math::special::LOG_SQRT_TWO_PI;
+use crate::math::special::lgamma;
 
 /// The variances of the log estimate that need no change of effort, and the one that a change aims for.
 const GOOD_VARIANCES: std::ops::RangeInclusive<f64> = 0.4..=1.6;

@@ -21,9 +21,9 @@ use super::Builder;
 use super::parts::chains::{Chains, read_thin};
 use super::parts::limits::check_dense;
 use super::settings::Settings;
-use crate::shared::density::Fault;
-use crate::shared::facts::Facts;
-use crate::shared::simulation::Intractable;
+use crate::interface::density::Fault;
+use crate::interface::facts::Facts;
+use crate::interface::simulation::Intractable;
 
 /// The samplers for each kind of likelihood, the default first.
 pub fn serving(kind: Intractable) -> &'static [&'static str] {

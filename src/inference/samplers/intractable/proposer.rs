@@ -7,7 +7,7 @@ use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::samplers::parts::kernels::{Scale, StepSize};
 use crate::inference::samplers::parts::metropolis::Hastings;
 use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// Rough nanoseconds to propose.
 pub const PROPOSAL_COST: f64 = 100.0;

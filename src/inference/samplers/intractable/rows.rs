@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::inference::options::stream;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::simulation::{Intractable, Task};
+use crate::interface::density::{Fault, Rng};
+use crate::interface::simulation::{Intractable, Task};
 
 /// Rough nanoseconds of work that repay handing it to another thread.
 const TASK_COST: f64 = 1e5;

@@ -20,8 +20,8 @@ use crate::inference::samplers::parts::chains::Kernel;
 use crate::inference::samplers::parts::kernels::State;
 use crate::inference::samplers::sampler::{Draws, Story};
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::math::simd::dot;
+use crate::interface::density::{Fault, Part, Rng};
+use crate::math::simd::dot;
 
 /// Points that a chain chooses its start from, and how often it tries that many while none will do.
 const CANDIDATES: usize = 40;

@@ -19,9 +19,9 @@ use crate::inference::samplers::sampler::{Description, Review};
 use crate::inference::samplers::settings::{Settings, name_of};
 use crate::inference::samplers::single::Single;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::facts::Facts;
-use crate::shared::math::log_sums::log_mean_exp;
+use crate::interface::density::{Fault, Part, Rng};
+use crate::interface::facts::Facts;
+use crate::math::log_sums::log_mean_exp;
 
 /// The samplers that can use a surrogate.
 pub const USERS: [&str; 7] = ["abc", "am", "exchange", "mala", "mcmh", "pseudo_marginal", "rwmh"];

@@ -13,10 +13,10 @@ use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::optimize::Mode;
 use crate::inference::samplers::parts::independence::{Batch, Proposal};
 use crate::inference::samplers::sampler::Description;
-use crate::shared::density::Rng;
-use crate::shared::math::log_sums::log_add_exp;
-use crate::shared::math::simd::{self, Strided, Update, axpy, dot};
-use crate::shared::math::special::LOG_SQRT_TWO_PI;
+use crate::interface::density::Rng;
+use crate::math::log_sums::log_add_exp;
+use crate::math::simd::{self, Strided, Update, axpy, dot};
+use crate::math::special::LOG_SQRT_TWO_PI;
 
 /// The share of the normal scores that are Student-t instead, with 4 degrees of freedom, to bound the weights. It rises
 /// with fitted margins and again after a failed gate, since each is a sign of tails that the fit may miss.

@@ -5,7 +5,7 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use crate::inference::columns::{column, kernel, solve_weighted, times};
-use crate::shared::math::simd::{self, axpy, dot};
+use crate::math::simd::{self, axpy, dot};
 
 /// Past this many standard deviations, a coordinate has no further effect on another's scale or bend.
 const REACH: f64 = 5.0;

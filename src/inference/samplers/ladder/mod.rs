@@ -11,8 +11,8 @@ use crate::inference::diagnostics::{WeightQuality, relative_weights, smooth_weig
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
-use crate::shared::math::simd;
+use crate::interface::density::Fault;
+use crate::math::simd;
 
 const PILOT: usize = 1000;
 /// A pilot with fewer effective points than this has nothing to teach.

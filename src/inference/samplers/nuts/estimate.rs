@@ -5,7 +5,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::metric::{Correction, Metric, products_cost};
 use crate::inference::gaussian::fill_normal;
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// Keeps the covariances of few draws positive definite.
 const RIDGE: f64 = 1e-9;

@@ -5,8 +5,8 @@ use super::padded::Padded;
 use super::warp::Placed;
 use crate::inference::gaussian::fill_normal;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::math::simd::{dot, dynamics};
+use crate::interface::density::{Fault, Rng};
+use crate::math::simd::{dot, dynamics};
 
 /// The first and last kick of Blanes, Casas and Sanz-Serna's (2014) two-stage integrator, as a share of a step. For
 /// the same number of gradients it keeps the energy of a nearly normal posterior far better than leapfrog steps do.

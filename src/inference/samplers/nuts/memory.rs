@@ -1,6 +1,6 @@
 //! How much the slowest coordinate remembers of where it was, estimated from few jumps in many dimensions.
 
-use crate::shared::math::simd::axpy;
+use crate::math::simd::axpy;
 
 /// Sums over pairs of points, for each coordinate.
 pub struct Jumps {

@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use super::warp::{Placed, Warp};
-use crate::shared::math::simd::{Strided, Update, matrix_vector, product, transposed_matrix_vector};
+use crate::math::simd::{Strided, Update, matrix_vector, product, transposed_matrix_vector};
 
 /// A move `white` changes the point by `scales * white + correction * white`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

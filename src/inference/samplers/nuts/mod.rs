@@ -27,7 +27,7 @@ use crate::inference::diagnostics::{Problem, Summary};
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::Target;
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 const STATISTICS: [&str; 6] = ["accept_stat__", "stepsize__", "treedepth__", "n_leapfrog__", "divergent__", "energy__"];
 /// After divergences, the target acceptance rate rises to the next of these.

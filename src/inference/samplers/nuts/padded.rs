@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::shared::math::simd::dynamics::WIDEST;
+use crate::math::simd::dynamics::WIDEST;
 
 /// Values, then zeros up to a multiple of `WIDEST`.
 pub struct Padded {

@@ -11,7 +11,7 @@ use super::trace::Trace;
 use super::trajectory::Walker;
 use crate::inference::samplers::sampler::autocorrelation_time;
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 /// The lengths tried, as shares of a NUTS trajectory's.
 const SHARES: [f64; 5] = [0.16, 0.23, 0.32, 0.44, 0.6];

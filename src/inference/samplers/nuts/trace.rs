@@ -6,7 +6,7 @@ use super::Chain;
 use super::metric::Metric;
 use super::trajectory::{Limits, Walker};
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 /// What one chain saw in one window, in the coordinates as written.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::integrator::{Integrator, State};
 use super::metric::Metric;
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 /// A step is split when the energy along it varies by more than this.
 const ENERGY_TOLERANCE: f64 = 4.0;

@@ -10,8 +10,8 @@ use super::trace::{Plan, Trace};
 use super::{NUTS_PERIOD, Nuts, shortcut, warp_fit};
 use crate::inference::samplers::sampler::{STAGE_COST, Story, autocorrelation_time, best_thinning};
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
-use crate::shared::math::simd::axpy;
+use crate::interface::density::Fault;
+use crate::math::simd::axpy;
 
 const FIRST_WINDOW: usize = 8;
 /// Transitions a chain in the last window, which tunes only the step size.

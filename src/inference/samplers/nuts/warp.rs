@@ -7,7 +7,7 @@ use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use super::metric::products_cost;
-use crate::shared::math::simd::{self, matrix_vector, transposed_matrix_vector};
+use crate::math::simd::{self, matrix_vector, transposed_matrix_vector};
 
 /// The most hubs of each kind.
 pub const MOST_HUBS: usize = 4;

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::estimate::Sample;
 use super::warp::{Features, Hub, MOST_HUBS, Warp};
 use crate::inference::columns::{column, kernel, solve_weighted, times};
-use crate::shared::math::simd::{self, axpy, dot};
+use crate::math::simd::{self, axpy, dot};
 
 /// A scale hub must explain this share of how the whole posterior's spread varies, beyond what chance would.
 const LEAST_EXPLAINED: f64 = 0.03;

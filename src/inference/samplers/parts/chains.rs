@@ -8,8 +8,8 @@ use crate::inference::options::Options;
 use crate::inference::samplers::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 
 /// Points that each chain records in a warm-up window.
 const RECORDED: usize = 200;

@@ -15,7 +15,7 @@ use crate::inference::samplers::sampler::{
     Description, Draws, Review, Sampler, Story, autocorrelation_time, best_thinning,
 };
 use crate::inference::target::Target;
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 pub const LEAST_ESS_FRACTION: f64 = 0.5;
 pub const PARETO_K_LIMIT: f64 = 0.7;

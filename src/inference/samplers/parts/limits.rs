@@ -1,7 +1,7 @@
 //! Refuses work that would not fit in memory, or would never end.
 
 use crate::inference::target::Target;
-use crate::shared::density::Fault;
+use crate::interface::density::Fault;
 
 const MOST_DENSE_DIMENSIONS: usize = 600;
 /// Particles times dimensions.

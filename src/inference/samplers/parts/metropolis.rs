@@ -3,7 +3,7 @@
 use rand::RngExt;
 use rand_distr::Exp1;
 
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// The log of q(current | candidate) / q(candidate | current). Every proposal has to state it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,8 +2,8 @@
 
 use rand::RngExt;
 
-use crate::shared::density::Rng;
-use crate::shared::math::log_sums::log_sum_exp;
+use crate::interface::density::Rng;
+use crate::math::log_sums::log_sum_exp;
 
 pub fn effective_size(log_weights: &[f64]) -> f64 {
     let largest = log_weights.iter().copied().fold(f64::MIN, f64::max);

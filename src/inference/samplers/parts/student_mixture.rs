@@ -12,10 +12,10 @@ use super::metropolis::Hastings;
 use super::particles::pick;
 use crate::inference::gaussian::{Gaussian, fill_normal};
 use crate::inference::optimize::Start;
-use crate::shared::density::Rng;
-use crate::shared::math::log_sums::log_add_exp;
-use crate::shared::math::simd::{axpy, dot};
-use crate::shared::math::special::lgamma;
+use crate::interface::density::Rng;
+use crate::math::log_sums::log_add_exp;
+use crate::math::simd::{axpy, dot};
+use crate::math::special::lgamma;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StudentMixture {

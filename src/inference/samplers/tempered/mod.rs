@@ -14,7 +14,7 @@ use super::settings::Settings;
 use crate::inference::optimize::Start;
 use crate::inference::options::Options;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Part, Rng};
+use crate::interface::density::{Fault, Part, Rng};
 
 const FREEDOM: usize = 10;
 const PILOT: usize = 100;

@@ -18,8 +18,8 @@ use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture
 use crate::inference::samplers::sampler::{Description, Draws, Review};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 
 const MOST_RUNGS: usize = 128;
 /// Each chain must make this many round trips, on average, for the modes' weights to mean anything.

@@ -18,8 +18,8 @@ use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::Settings;
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
-use crate::shared::math::log_sums::log_mean_exp;
+use crate::interface::density::{Fault, Rng};
+use crate::math::log_sums::log_mean_exp;
 
 /// One particle in this many is kept as a draw.
 const THIN: usize = 2;

@@ -12,8 +12,8 @@ use crate::inference::samplers::intractable::{mean, quantile};
 use crate::inference::samplers::parts::chains::Kernel;
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 
 /// The share of the states that the default tolerance keeps.
 const KEPT_SHARE: f64 = 0.25;

@@ -2,7 +2,7 @@
 
 use super::particle::Particle;
 use crate::inference::samplers::intractable::mean;
-use crate::shared::math::special::normal_quantile;
+use crate::math::special::normal_quantile;
 
 /// The change that matters: of a centre in standard deviations, and of a spread relative to itself.
 const LARGEST_CHANGE: f64 = 0.15;

@@ -11,7 +11,7 @@ use crate::inference::samplers::intractable::{mean, quantile};
 use crate::inference::samplers::parts::particles::resample;
 use crate::inference::samplers::sampler::STAGE_COST;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 /// Accepted moves for each particle that moves: after resampling, between temperatures, and at the last of those.
 const MOVES_OF_A_COPY: f64 = 2.0;

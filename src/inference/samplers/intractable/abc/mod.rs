@@ -23,7 +23,7 @@ use crate::inference::samplers::parts::limits::check_particles;
 use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
 use crate::inference::samplers::settings::{Settings, name_of};
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 /// The acceptance rate at which a tolerance that the user has given is taken to be out of reach.
 const HOPELESS: f64 = 2e-4;

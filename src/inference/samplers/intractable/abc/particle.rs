@@ -11,8 +11,8 @@ use crate::inference::samplers::parts::kernels::State;
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Part, Rng};
-use crate::shared::simulation::Task;
+use crate::interface::density::{Fault, Part, Rng};
+use crate::interface::simulation::Task;
 
 /// Summaries that differ by less than this share of their size are equal but for rounding.
 const ROUNDING: f64 = 1e-13;

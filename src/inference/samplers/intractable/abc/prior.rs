@@ -15,7 +15,7 @@ use crate::inference::samplers::nuts::{Nuts, NutsSettings};
 use crate::inference::samplers::parts::kernels::State;
 use crate::inference::samplers::sampler::{Draws, Sampler, Story};
 use crate::inference::target::{Probe, Target};
-use crate::shared::density::{Fault, Part, Rng};
+use crate::interface::density::{Fault, Part, Rng};
 
 /// Draws of each of four NUTS chains.
 const ANCHORS: usize = 1000;

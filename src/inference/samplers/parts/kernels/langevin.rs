@@ -7,8 +7,8 @@ use super::{Scale, State, StepSize, Surface};
 use crate::inference::gaussian::fill_normal;
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::sampler::Description;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::math::simd::dot;
+use crate::interface::density::{Fault, Rng};
+use crate::math::simd::dot;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Langevin {

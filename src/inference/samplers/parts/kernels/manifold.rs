@@ -8,7 +8,7 @@ use super::{Scale, State, StepSize, Surface};
 use crate::inference::gaussian::fill_normal;
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::sampler::Description;
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 /// The step of the differences that give the Hessian, along the axes.
 const DIFFERENCE: f64 = 1e-3;

@@ -14,8 +14,8 @@ pub use self::walk::{Learning, Retry, Walk};
 use crate::inference::samplers::sampler::Description;
 use crate::inference::samplers::settings::name_of;
 use crate::inference::target::Probe;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::facts::Facts;
+use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 
 /// The log density that a kernel leaves invariant. A rejected point has the value minus infinity.
 pub trait Surface {

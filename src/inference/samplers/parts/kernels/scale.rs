@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
 use crate::inference::optimize::Start;
-use crate::shared::math::simd::{self, axpy, dot};
+use crate::math::simd::{self, axpy, dot};
 
 /// Past this many dimensions a full matrix costs more to apply and to learn than it gains.
 const DENSE_DIMENSIONS: usize = 150;

@@ -8,9 +8,9 @@ use crate::inference::gaussian::fill_normal;
 use crate::inference::samplers::parts::metropolis::{Hastings, Ratio};
 use crate::inference::samplers::parts::particles::pick;
 use crate::inference::samplers::sampler::Description;
-use crate::shared::density::{Fault, Rng};
-use crate::shared::math::log_sums::log_sum_exp;
-use crate::shared::math::simd::dot;
+use crate::interface::density::{Fault, Rng};
+use crate::math::log_sums::log_sum_exp;
+use crate::math::simd::dot;
 
 /// The size of a delayed second step, relative to the first.
 const SECOND_STEP: f64 = 0.2;

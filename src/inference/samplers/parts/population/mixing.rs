@@ -2,7 +2,7 @@
 
 use super::Population;
 use crate::inference::diagnostics::Problem;
-use crate::shared::math::simd::dot;
+use crate::math::simd::dot;
 
 /// In standard errors.
 pub const MOST_DRIFT: f64 = 6.0;

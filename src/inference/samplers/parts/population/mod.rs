@@ -10,7 +10,7 @@ use self::moves::Pool;
 pub use self::moves::{Move, cover_freedom};
 use super::kernels::Surface;
 use super::metropolis::{Hastings, Ratio};
-use crate::shared::density::{Fault, Rng};
+use crate::interface::density::{Fault, Rng};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Population {

@@ -5,7 +5,7 @@ use rand::RngExt;
 use crate::inference::gaussian::Gaussian;
 use crate::inference::samplers::parts::metropolis::Hastings;
 use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
-use crate::shared::density::Rng;
+use crate::interface::density::Rng;
 
 /// How a candidate is made from a member and a pool of other points.
 #[derive(Clone, Copy)]
