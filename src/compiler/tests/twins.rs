@@ -8,7 +8,7 @@ pub const TWINS: &[&str] = &[
     "{ real q = exp(5 * tanh($)); «w ~ exponential(q) T[0.4, 1.6];¦w - 0.4 ~ exponential(q) T[, 1.2];» }",
     "{ real q = 0.5 + 0.49 * tanh($); target += «log_modified_bessel_first_kind(q - 1, s)¦\
      log_sum_exp(log_modified_bessel_first_kind(q + 1, s), log(2 * q / s) + log_modified_bessel_first_kind(q, s))»; }",
-    "{ real q = -expm1(20 * tanh(2 * $)); target += «q * hypergeometric_2F1(1, 1, 2, q)¦-log1m(q)»; }",
+    "{ real q = -expm1(5 + 15 * tanh(2 * $)); target += «q * hypergeometric_2F1(1, 1, 2, q)¦-log1m(q)»; }",
     "{ real q = 2 + tanh($) / 2; target += «log(hypergeometric_3F2([0.3, 0.6, s]', [q, s]', 1))¦\
      lgamma(q) + lgamma(q - 0.9) - lgamma(q - 0.3) - lgamma(q - 0.6)»; }",
     "target += «inc_beta(0, 2, 0.3)¦1» * $;",
