@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rand::SeedableRng;
 use serde::Deserialize;
-use vinemc::inference::vine::{Family, Margin, TreeWeight, Truncation, Vine, VineDistribution, VineOptions};
+use vinemc::inference::proposals::vine::{Family, Margin, TreeWeight, Truncation, Vine, VineDistribution, VineOptions};
 use vinemc::interface::density::Rng;
 
 #[derive(Deserialize)]

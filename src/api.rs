@@ -9,7 +9,7 @@ use crate::app::table::Table;
 use crate::app::workflow::compile::{Compiled, FIXED_SEED, Program};
 use crate::app::workflow::{self, sample, summary};
 use crate::inference::diagnostics::{self, Summary};
-use crate::inference::run::Run;
+use crate::inference::policy::Run;
 use crate::inference::target::Target;
 use crate::interface::density::{self, Density, Fault, Part};
 use crate::interface::facts::Facts;
@@ -177,7 +177,7 @@ pub fn sample_density(
             rows.extend(points.flat_map(|(value, point)| [value].into_iter().chain(point)));
         }
         if let Some(report) = stage.report {
-            let problems = sample::diagnose(&report.parameters, &report.problems).problems;
+            let problems = sample::diagnose(&report.summaries, &report.problems).problems;
             return Ok(Fit { table, sampler: report.sampler, problems, warnings: report.description.warnings });
         }
     }

@@ -152,3 +152,9 @@ pub fn compare(python: Python, fits: Vec<Py<Fit>>, names: Vec<String>) -> PyResu
         Ok(rank(&scores, &names)?.into_iter().map(score).collect())
     })
 }
+
+#[pyfunction]
+pub fn evidence(fits: Vec<Py<Fit>>) -> PyResult<Vec<(&'static str, Vec<f64>)>> {
+    let fits = fits.iter().map(|fit| fit.get().current()).collect::<Result<Vec<_>, _>>()?;
+    Ok(vinemc::app::workflow::compare::evidence(&fits))
+}

@@ -20,7 +20,7 @@ mod _native {
     #[pymodule_export]
     use crate::errors::ModelError;
     #[pymodule_export]
-    use crate::fit::{Fit, compare};
+    use crate::fit::{Fit, compare, evidence};
     #[pymodule_export]
     use crate::job::{Job, Options};
     #[pymodule_export]

@@ -214,4 +214,7 @@ def compare(fits: Mapping[str, Fit]) -> pandas.DataFrame:
     scores = _score(fits)
     rows = [[*totals, loo.pointwise["pareto_k"].max()] for _, totals, loo in scores]
     headings = ["elpd_loo", "se", "elpd_diff", "se_diff", "p_loo", "worst_k"]
-    return _frame(([name for name, _, _ in scores], rows), headings)
+    frame = _frame(([name for name, _, _ in scores], rows), headings)
+    for heading, values in _native.evidence([fit._native for fit in fits.values()]):
+        frame[heading] = frame.index.map(dict(zip(map(str, fits), values, strict=True)))
+    return frame

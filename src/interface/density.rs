@@ -45,6 +45,17 @@ pub trait Density: Sync {
         Err(Fault::Model("error: the model has nothing to simulate".into()))
     }
 
+    /// Moves the parameters of `point` that have a prior to a rough draw from it, and says whether it could. Only for
+    /// starts, which it need not give exactly.
+    fn prior_draw(&self, _rng: &mut Rng, _point: &mut [f64]) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    /// Whether every term of `Part::Prior` is known to belong to the prior, and not to a likelihood written by hand.
+    fn has_plain_prior(&self) -> bool {
+        true
+    }
+
     /// The same density in standardised coordinates, if some parameters have a scale that depends on others.
     fn hierarchy(&self) -> Option<Box<dyn Hierarchy + '_>> {
         None
@@ -78,7 +89,8 @@ pub trait Evaluator: Send {
         None
     }
 
-    /// The parameters on the user's scale, one for each of `Facts::parameter_names`.
+    /// The parameters on the user's scale, one for each of `Facts::parameter_names`. A longer row goes on with the
+    /// `Facts::transformed_names`.
     fn constrain(&mut self, point: &[f64], parameters: &mut [f64]) -> Result<(), Fault> {
         parameters.copy_from_slice(point);
         Ok(())

@@ -1,5 +1,7 @@
 //! What the compiler knows about a model that helps to choose a sampler.
 
+use std::ops::Range;
+
 use crate::interface::simulation::Intractable;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -8,6 +10,16 @@ pub struct Facts {
     pub dimension: usize,
     /// The constrained parameters' column names, such as `theta.1.2`.
     pub parameter_names: Vec<String>,
+    /// The same for the transformed parameters that a run watches: all, unless there are very many.
+    pub transformed_names: Vec<String>,
+    /// The coordinates of each parameter variable.
+    pub variables: Vec<Range<usize>>,
+    /// Coordinates of which only the direction matters.
+    pub spheres: Vec<Range<usize>>,
+    /// For some of the real data, a few of their values in increasing order.
+    pub data_samples: Vec<Vec<f64>>,
+    /// A parameter may decide how long a loop runs, so that a far-off point could take for ever.
+    pub has_open_loop: bool,
     /// How many transformed parameters and generated quantities a draw has.
     pub derived_count: usize,
     /// From `@sampler(...)`.

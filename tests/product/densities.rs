@@ -2,7 +2,7 @@
 
 use vinemc::inference::diagnostics::summarize;
 use vinemc::inference::options::Options;
-use vinemc::inference::run::{Report, Run};
+use vinemc::inference::policy::{Report, Run};
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
 use vinemc::interface::density::{Density, Evaluator, Fault, Part};

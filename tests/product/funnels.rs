@@ -3,7 +3,7 @@
 use nalgebra::DMatrix;
 use rand::{RngExt, SeedableRng};
 use vinemc::inference::options::Options;
-use vinemc::inference::run::Run;
+use vinemc::inference::policy::Run;
 use vinemc::inference::target::Target;
 use vinemc::interface::density::{Density, Part, Rng};
 
@@ -161,6 +161,16 @@ fn walks_horseshoes_and_nested_hierarchies_reach_their_necks() {
         outcome.expect(|x| x[1] * x[1], 1.0);
         outcome.expect(|x| f64::from(x[1] < -2.0), 0.022_750_13);
     }
+}
+
+#[test]
+fn a_funnel_in_many_dimensions_is_cheap_and_exact() {
+    let text = "parameters { real v; vector[99] x; } model { v ~ std_normal(); x ~ normal(0, exp(v / 2)); }";
+    let outcome = sample(&model(text, "{}"), Options::new(1));
+    assert!(outcome.report.evaluations.gradients < 1_000_000, "{:?}", outcome.report.evaluations);
+    outcome.expect(|x| x[0], 0.0);
+    outcome.expect(|x| x[0] * x[0], 1.0);
+    outcome.expect(|x| x[1..].iter().map(|y| y * y).sum::<f64>() * (-x[0]).exp(), 99.0);
 }
 
 #[test]

@@ -12,3 +12,4 @@ mod layers;
 mod matrices;
 mod samplers;
 mod selector;
+mod verdicts;

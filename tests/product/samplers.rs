@@ -2,12 +2,14 @@
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use vinemc::inference::drivers::chains::{Chain, Chains};
+use vinemc::inference::drivers::{Context, Description, Draws, Sampler};
+use vinemc::inference::explore::Landscape;
+use vinemc::inference::findings::{Findings, Problem};
+use vinemc::inference::kernels::metropolis::{Hastings, Ratio};
 use vinemc::inference::options::Options;
-use vinemc::inference::run::Run;
-use vinemc::inference::samplers::parts::chains::{Chains, Kernel};
-use vinemc::inference::samplers::parts::kernels::State;
-use vinemc::inference::samplers::parts::metropolis::{Hastings, Ratio};
-use vinemc::inference::samplers::sampler::{Description, Sampler};
+use vinemc::inference::policy::Run;
+use vinemc::inference::target::State;
 use vinemc::inference::target::{Probe, Target};
 use vinemc::interface::density::{Density, Evaluator, Fault, Part, Rng};
 use vinemc::interface::facts::{Facts, ParameterBlock};
@@ -50,6 +52,7 @@ const SETTINGS: &[&str] = &[
     "cimh(delayed=true, trees=0, whiten=false, r2=0.05)",
     "cimh(delayed=true, local=mala, block_size=2)",
     "cimh(block_size=1)",
+    "cimh(block_size=2, local=nuts)",
     "acimh",
     "acimh(R=500, S=2, start=mcmc)",
 ];
@@ -147,7 +150,7 @@ fn every_sampler_and_setting_draws_from_the_posterior() {
             let error = case.worst_error(&chains);
             match report.problems.first() {
                 Some(_) if GATED_SETTINGS.contains(setting) && case.name != "correlated" => {}
-                Some(problem) => panic!("{setting} on {}: {}", case.name, problem.finding),
+                Some(problem) => panic!("{setting} on {}: {problem}", case.name),
                 None => assert!(error < LIMIT, "{setting} on {}: {error:.1} standard errors", case.name),
             }
         }
@@ -160,7 +163,7 @@ struct Drifting {
     is_corrected: bool,
 }
 
-impl Kernel for Drifting {
+impl Chain for Drifting {
     fn step(&mut self, probe: &mut Probe, rng: &mut Rng, _: bool) -> Result<f64, Fault> {
         let candidate: Vec<f64> =
             self.state.point.iter().map(|x| 0.95 * x + 0.8 * rng.sample::<f64, _>(StandardNormal)).collect();
@@ -177,8 +180,8 @@ impl Kernel for Drifting {
         Ok(ratio.probability())
     }
 
-    fn record(&mut self) -> (&[f64], f64) {
-        (&self.state.point, self.state.log_density)
+    fn record(&mut self, acceptance: f64, draws: &mut Draws) {
+        draws.push(&self.state.point, self.state.log_density, &[acceptance]);
     }
 
     fn step_cost(&self, _: &Facts) -> f64 {
@@ -196,8 +199,10 @@ fn the_test_fails_when_a_hastings_term_is_dropped() {
     let target = Target::new(&skewed.density);
     let error = |is_corrected: bool| {
         let kernel = |_| Drifting { state: State::at(vec![0.0; 4], &mut target.probe()).unwrap(), is_corrected };
-        let mut chains = Chains::new((0..4).map(kernel).collect(), &Options::new(1));
-        while !chains.warm_up(&target, &mut Vec::new()).unwrap() {}
+        let (options, landscape, findings) = (&Options::new(1), &Landscape::default(), &mut Findings::default());
+        let mut context = Context { target: &target, options, landscape, findings, allowance: f64::INFINITY };
+        let mut chains = Chains::new((0..4).map(kernel).collect(), None, options);
+        while !chains.warm_up(&mut context).unwrap() {}
         skewed
             .worst_error(&chains.draw(&target, 1000).unwrap().into_iter().map(|draws| draws.points).collect::<Vec<_>>())
     };
@@ -272,7 +277,7 @@ fn an_ensemble_that_has_not_settled_is_not_trusted() {
     let options =
         Options { initial: vec![vec![50.0; 5]], warmup: Some(0), draws: Some(256), ..asking("ensemble(move=de)", 1) };
     let problems = sample(&autoregression(vec![1.0; 5], 0.5), options).report.problems;
-    assert!(problems.iter().any(|problem| problem.finding.contains("drifting")), "{problems:?}");
+    assert!(problems.iter().any(|problem| matches!(problem, Problem::Drift { .. })), "{problems:?}");
 }
 
 #[test]
@@ -334,7 +339,7 @@ fn an_ensemble_does_not_abandon_a_low_wide_mode() {
 #[test]
 fn smc_notices_a_known_mode_that_its_particles_missed() {
     let problems = sample(&spike_and_hill(), asking("smc(particles=500)", 1)).report.problems;
-    assert!(problems[0].finding.contains("wrong proportions"), "{problems:?}");
+    assert_eq!(problems[0], Problem::UnbalancedModes);
     let outcome = sample(&spike_and_hill(), asking("smc(particles=500, reference=modes)", 1));
     outcome.expect(|x| f64::from(x[0] < -1.9), 0.5);
     assert!((finding(&outcome, "log_evidence") - 2f64.ln()).abs() < 4.0 * finding(&outcome, "log_evidence_error"));
@@ -374,12 +379,9 @@ impl Density for NormalMean {
 
 #[test]
 fn smc_recovers_the_evidence() {
-    let log_tau = std::f64::consts::TAU.ln();
-    let flat = -32.0 * (log_tau + 1.0) + 0.5 * (log_tau - 64f64.ln());
     let outcomes = [
         (sample(&NormalMean::new(false), asking("smc", 1)), -95.199170),
         (sample(&NormalMean::new(false), asking("smc(reference=modes)", 1)), -95.199170),
-        (sample(&NormalMean::new(true), asking("smc", 1)), flat),
         (sample(&log_gammas(10, 3.0), asking("smc", 1)), 10.0 * 2f64.ln()),
     ];
     for (outcome, exact) in outcomes {
@@ -389,13 +391,19 @@ fn smc_recovers_the_evidence() {
 }
 
 #[test]
+fn an_improper_prior_has_no_evidence() {
+    let report = sample(&NormalMean::new(true), asking("smc", 1)).report;
+    assert!(report.problems.is_empty() && !report.description.findings.contains_key("log_evidence"), "{report:?}");
+}
+
+#[test]
 fn smc_does_not_trust_an_improper_posterior() {
     let flat_in_one_direction = Written::new(2, |x, gradient| {
         gradient.copy_from_slice(&[-x[0], 0.0]);
         -0.5 * x[0] * x[0]
     });
     let problems = sample(&flat_in_one_direction, asking("smc", 1)).report.problems;
-    assert!(problems.iter().any(|problem| problem.finding.contains("drifting")), "{problems:?}");
+    assert_eq!(problems, [Problem::Improper { columns: vec!["x.2".into()] }]);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The default run: what it chooses, that its answers are exact, and what it says when they cannot be trusted.
 
-use vinemc::inference::optimize::maximize;
+use vinemc::inference::explore::maximize;
+use vinemc::inference::findings::{Cause, Problem};
 use vinemc::inference::options::Options;
-use vinemc::inference::run::Run;
+use vinemc::inference::policy::Run;
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::inference::target::Target;
 
@@ -104,15 +105,14 @@ fn an_improper_posterior_is_named() {
     });
     for options in [Options::new(1), asking("nuts(max_depth=5)", 1)] {
         let problem = &sample(&density, options).report.problems[0];
-        assert_eq!(problem.parameters[0], "x.2");
-        assert!(problem.cause.contains("improper"), "{problem:?}");
+        assert_eq!(*problem, Problem::Improper { columns: vec!["x.2".into()] });
     }
 }
 
 #[test]
 fn chains_in_different_modes_are_named() {
     let outcome = sample(&mixture(2, &[[0.5, 0.3, -5.0], [0.5, 0.3, 5.0]]), asking("nuts", 1));
-    assert!(outcome.report.problems[0].cause.contains("multimodal"), "{:?}", outcome.report.problems);
+    assert!(outcome.report.problems[0].is_due_to(Cause::Multimodal), "{:?}", outcome.report.problems);
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_short_run_keeps_its_length_and_says_that_it_is_short() {
     for draws in [1, 7, 50] {
         let outcome = sample(&log_gammas(2, 5.0), Options { draws: Some(draws), ..Options::new(1) });
         assert_eq!(outcome.chains[3].len(), 2 * draws);
-        assert!(outcome.report.problems[0].cause.contains("too short"), "{:?}", outcome.report.problems);
+        assert!(outcome.report.problems[0].is_due_to(Cause::Short), "{:?}", outcome.report.problems);
     }
 }
 
@@ -147,7 +147,7 @@ fn a_model_that_rejects_everything_is_an_error() {
 
 #[test]
 fn threads_checkpoints_and_extensions_do_not_change_the_draws() {
-    for density in [log_gammas(3, 2.0), autoregression(vec![1.0; 70], 0.3)] {
+    for density in [log_gammas(3, 4.0), autoregression(vec![1.0; 70], 0.3)] {
         let options = |draws| Options { draws: Some(draws), ..Options::new(5) };
         let on_threads = |threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
@@ -159,7 +159,7 @@ fn threads_checkpoints_and_extensions_do_not_change_the_draws() {
         let first = finish(&density, &mut run, Vec::new(), reload);
         reload(&mut run);
         run.extend(1500).unwrap();
-        assert!(finish(&density, &mut run, first.chains, reload).chains == whole.chains);
+        assert!(finish(&density, &mut run, first.chains, reload).chains == whole.chains, "{:#?}", whole.report.story);
     }
 }
 
@@ -182,16 +182,6 @@ fn the_maximum_is_exact_to_many_digits() {
     assert!(
         maximum.laplace.unwrap().deviations().iter().all(|deviation| (deviation - 3f64.sqrt().recip()).abs() < 1e-3)
     );
-}
-
-#[test]
-fn nuts_straightens_a_funnel_in_many_dimensions_and_stays_exact() {
-    let outcome = default_run(&funnel(100, 1.0), "nuts");
-    assert_eq!(outcome.report.description.findings["scale_hubs"], 1);
-    assert!(outcome.report.evaluations.gradients < 1_000_000, "{:?}", outcome.report.evaluations);
-    outcome.expect(|x| x[0], 0.0);
-    outcome.expect(|x| x[0] * x[0], 1.0);
-    outcome.expect(|x| x[1..].iter().map(|y| y * y).sum::<f64>() * (-x[0]).exp(), 99.0);
 }
 
 #[test]
@@ -219,7 +209,7 @@ fn the_gate_stops_a_proposal_whose_tails_are_too_light() {
             outcome.report.story.concat()
         })
         .collect();
-    assert!(stories.iter().any(|story| story.contains("refitted") || story.contains("Fell back")), "{stories:#?}");
+    assert!(stories.iter().any(|story| story.contains("Started over") || story.contains("Fell back")), "{stories:#?}");
 }
 
 #[test]

@@ -37,15 +37,19 @@ pub fn compare(runs: &[PathBuf], pointwise: bool, format: Format) -> Result<u8> 
         let grid = Grid { headings: &["elpd_loo", "p_loo", "pareto_k"], rows: rows.collect() };
         print(&grid.render(format, with_decimals(&[3, 3, 2])))?;
     } else {
+        let evidence = compare::evidence(&fits.iter().collect::<Vec<_>>());
         let row = |&Ranked { index, elpd, difference, p_loo }: &Ranked| {
             let worst_k =
                 scores[index].observations.iter().map(|point| point.pareto_k).fold(f64::NEG_INFINITY, f64::max);
-            (names[index].clone(), vec![elpd.value, elpd.error, difference.value, difference.error, p_loo, worst_k])
+            let mut row = vec![elpd.value, elpd.error, difference.value, difference.error, p_loo, worst_k];
+            row.extend(evidence.iter().map(|(_, values)| values[index]));
+            (names[index].clone(), row)
         };
-        let headings = &["elpd_loo", "se", "elpd_diff", "se_diff", "p_loo", "worst_k"];
+        let mut headings = vec!["elpd_loo", "se", "elpd_diff", "se_diff", "p_loo", "worst_k"];
+        headings.extend(evidence.iter().map(|(heading, _)| heading));
         print(
-            &Grid { headings, rows: ranking.iter().map(row).collect() }
-                .render(format, with_decimals(&[1, 1, 1, 1, 1, 2])),
+            &Grid { headings: &headings, rows: ranking.iter().map(row).collect() }
+                .render(format, with_decimals(&[1, 1, 1, 1, 1, 2, 2, 2])),
         )?;
     }
     for (loo, name) in scores.iter().zip(&names) {
@@ -62,7 +66,8 @@ pub fn optimize(model: &Model, options: &Options, jacobian: bool, format: Format
         mode.columns.iter().enumerate().map(|(index, name)| (bracketed(name), vec![mode.values[index], error(index)]));
     let round = |row: &[f64]| row.iter().map(|&value| to_spread(value, row[1])).collect();
     print(&Grid { headings: &["mode", "se"], rows: rows.collect() }.render(format, round))?;
-    terminal.note(&format!("The log density there is {}.", mode.log_density));
+    let [reached, climbs] = mode.climbs;
+    terminal.note(&format!("The log density there is {}. Of {climbs} starts, {reached} reached it.", mode.log_density));
     let Err(why) = mode.standard_errors else { return Ok(SUCCESS) };
     say(&format!("warning: {why}"));
     Ok(UNTRUSTED)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::app::error::{Error, Result};
-use crate::inference::run::Progress;
+use crate::inference::policy::Progress;
 
 const TICK: Duration = Duration::from_millis(200);
 

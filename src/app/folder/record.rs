@@ -1,5 +1,6 @@
 //! The JSON files of a run folder. These types are the format: change them only with `FORMAT`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ pub struct Request {
     pub options: Asked,
     /// The variables in the chain files, in order.
     pub variables: Vec<SavedVariable>,
+    /// The `@periodic` columns, each with the bounds that meet.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub circles: BTreeMap<String, [f64; 2]>,
     #[serde(flatten)]
     pub inputs: Inputs,
 }
@@ -149,6 +153,9 @@ pub struct Complaint {
     pub parameters: Vec<String>,
     pub cause: String,
     pub advice: String,
+    /// Further chains could change it.
+    #[serde(default)]
+    pub is_about_mixing: bool,
 }
 
 /// `run.json`.

@@ -183,3 +183,13 @@ pub fn rank(scores: &[Loo], names: &[String]) -> Result<Vec<Ranked>> {
     };
     Ok(order.iter().map(ranked).collect())
 }
+
+/// Columns for the log evidence and its standard error, if some fit has them. NaN for a fit that does not.
+pub fn evidence(fits: &[&Fit]) -> Vec<(&'static str, Vec<f64>)> {
+    let column = |key: &'static str| {
+        let value = |fit: &&Fit| fit.record.outcome.findings.get(key).and_then(|value| value.as_f64());
+        let values: Vec<f64> = fits.iter().map(|fit| value(fit).unwrap_or(f64::NAN)).collect();
+        values.iter().any(|value| !value.is_nan()).then_some((key, values))
+    };
+    ["log_evidence", "log_evidence_error"].into_iter().filter_map(column).collect()
+}

@@ -150,7 +150,8 @@ impl Compiled {
 
     pub(super) fn request(&self, kind: RunKind, options: Asked, seed: u64, layout: &Layout) -> Request {
         let (variables, inputs) = (layout.variables.clone(), self.inputs.clone());
-        Request { format: FORMAT, version: VERSION.into(), kind, seed, options, variables, inputs }
+        let circles = self.model.circles();
+        Request { format: FORMAT, version: VERSION.into(), kind, seed, options, variables, circles, inputs }
     }
 
     pub(super) fn create_folder(&self, destination: &Destination, request: &Request) -> Result<RunFolder> {

@@ -120,6 +120,7 @@ impl Fit {
             parameters: Vec::new(),
             cause: "It is still going, or it was stopped.".into(),
             advice: "`vinemc resume` continues a stopped run.".into(),
+            is_about_mixing: false,
         }]
     }
 

@@ -9,7 +9,7 @@ use crate::app::files;
 use crate::app::folder::record::SavedVariable;
 use crate::app::table::{self, Table};
 use crate::compiler::model::{Model, Section, Variable as Declared};
-use crate::inference::samplers::sampler::Draws;
+use crate::inference::drivers::Draws;
 use crate::interface::data::{Data, Values, Variable};
 use crate::interface::density::Density;
 

@@ -17,7 +17,7 @@ use crate::app::table::{self, Table};
 use crate::app::{files, folder};
 use crate::inference::diagnostics;
 use crate::inference::options::stream;
-use crate::inference::run::verdict::{self, Evidence};
+use crate::inference::policy::mixing::Watched;
 
 /// A model and its data, with no need of files.
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,10 +90,12 @@ impl Job {
         let memory = Table { chains: parts.iter().map(thinned).collect::<Result<_>>()?, columns: columns.clone() };
 
         let parameters: Vec<String> = first.record.request.parameters().map(|saved| saved.name.clone()).collect();
-        let names = first.columns_of(Some(&parameters))?;
+        let names = [first.columns_of(Some(&parameters))?, vec!["lp__".into()]].concat();
         let kept = memory.select(&names)?;
         let summaries = diagnostics::summarize(&kept.slices(), kept.width());
-        let problem = Evidence { names: &names, chains: &kept.slices(), summaries: &summaries, modes: 0 }.problem();
+        let problem = Watched { names: &names, chains: &kept.slices(), summaries: &summaries, modes: 0 };
+        let problem = problem.problem().filter(|_| !parameters.is_empty());
+        let summaries: Vec<_> = names.into_iter().zip(summaries).collect();
         let mut outcome = Outcome {
             status: Status::Finished,
             reason: "each chain was a run of its own".into(),
@@ -103,7 +105,6 @@ impl Job {
         };
         parts.iter().zip(1..).for_each(|(part, chain)| absorb(&mut outcome, &part.record.outcome, chain));
         let request = Request { options: self.asked.clone(), seed: self.seed, ..first.record.request.clone() };
-        let summaries = names.into_iter().zip(summaries).collect();
         let data = Some(self.source.data.clone());
         Ok(Fit { record: Record { outcome, request }, columns, folder: None, data, memory, summaries })
     }
@@ -125,7 +126,7 @@ fn absorb(whole: &mut Outcome, part: &Outcome, chain: usize) {
     whole.seconds.sample += part.seconds.sample;
     whole.seconds.write += part.seconds.write;
     let diagnostics = &mut whole.diagnostics;
-    for problem in part.diagnostics.problems.iter().filter(|problem| !verdict::is_about_mixing(&problem.finding)) {
+    for problem in part.diagnostics.problems.iter().filter(|problem| !problem.is_about_mixing) {
         diagnostics.problems.push(problem.clone());
         diagnostics.trusted = false;
     }

@@ -4,16 +4,18 @@ use super::audit::audit_start;
 use super::output::{Layout, draw_rng, names_in};
 use crate::app::error::Result;
 use crate::compiler::model::{Model, Section};
-use crate::inference::optimize::{FITTED_DIMENSIONS, maximize};
+use crate::inference::explore::{FITTED_DIMENSIONS, maximize};
 use crate::inference::options::Options;
-use crate::inference::target::Target;
-use crate::interface::density::Part;
+use crate::inference::target::{Rings, Target};
+use crate::interface::density::{Density, Part};
 
 /// In standard deviations, for the slopes of the outputs.
 const STEP: f64 = 1e-3;
 
 pub struct Mode {
     pub log_density: f64,
+    /// How many climbs reached it, and how many there were.
+    pub climbs: [usize; 2],
     /// Parameters and transformed parameters.
     pub columns: Vec<String>,
     pub values: Vec<f64>,
@@ -24,10 +26,12 @@ pub struct Mode {
 /// With the `jacobian`, the mode is that of the unconstrained coordinates.
 pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode> {
     let part = if jacobian { Part::Posterior } else { Part::WithoutJacobian };
-    let search = || Target::new(model).within(part, |objective| maximize(objective, options));
+    let search =
+        || Rings::lend(&Target::new(model), |ringed| ringed.within(part, |objective| maximize(objective, options)));
     audit_start(model, part, options)?;
     let (was_optimized, mut maximum) = (model.miscompilation().is_none(), search()?);
-    model.audit(part, &maximum.point, Some(maximum.log_density))?;
+    let claimed = model.evaluator(part)?.value(&maximum.point)?;
+    model.audit(part, &maximum.point, Some(claimed))?;
     if was_optimized && model.miscompilation().is_some() {
         maximum = search()?;
     }
@@ -58,5 +62,6 @@ pub fn optimize(model: &Model, options: &Options, jacobian: bool) -> Result<Mode
                      as a hierarchical model's is. Sample it instead."
             .into()),
     };
-    Ok(Mode { log_density: maximum.log_density, columns: layout.columns.clone(), values, standard_errors })
+    let log_density = model.evaluator(part)?.value(&maximum.point)?;
+    Ok(Mode { log_density, climbs: maximum.climbs, columns: layout.columns.clone(), values, standard_errors })
 }

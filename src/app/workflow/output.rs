@@ -9,8 +9,8 @@ use crate::app::folder::chains::ChainFile;
 use crate::app::folder::record::{Request, SavedVariable};
 use crate::app::table::{self, Table};
 use crate::compiler::model::{Model, OutputEvaluator, Outputs, Section, Variable};
+use crate::inference::drivers::Draws;
 use crate::inference::options::stream;
-use crate::inference::samplers::sampler::Draws;
 use crate::interface::density::Rng;
 use crate::interface::interrupt;
 

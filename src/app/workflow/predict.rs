@@ -16,7 +16,7 @@ use crate::app::files::Durability;
 use crate::app::folder::record::{Asked, Diagnostics, Inputs, Outcome, Record, Request, RunKind, Status, Timings};
 use crate::app::folder::{Destination, RunFolder};
 use crate::compiler::model::{Model, Section, Variable};
-use crate::inference::samplers::sampler::Draws;
+use crate::inference::drivers::Draws;
 use crate::interface::data::{Data, Values, Variable as Given};
 use crate::interface::density::{Density, Part, Rng};
 

@@ -15,9 +15,10 @@ use crate::app::files::Durability;
 use crate::app::folder::record::*;
 use crate::app::folder::{self, Destination, RunFolder, chains};
 use crate::compiler::model::Model;
-use crate::inference::diagnostics::{self, Problem, Summary};
+use crate::inference::diagnostics::{self, Summary};
+use crate::inference::findings::Problem;
 use crate::inference::options::Options;
-use crate::inference::run::{Progress, Report, Run};
+use crate::inference::policy::{Progress, Report, Run};
 use crate::inference::samplers::{self, settings::parse_request};
 use crate::inference::target::Evaluations;
 use crate::interface::density::Density;
@@ -209,7 +210,7 @@ impl Session<'_> {
             Some(path) if self.writer.columns.is_empty() => chains::read_columns(path)?,
             _ => self.writer.columns.clone(),
         };
-        let summaries = model.facts().parameter_names.iter().cloned().zip(report.parameters).collect();
+        let summaries = report.summaries;
         Ok(Fit { record, columns, folder, data: compiled.json.clone(), memory: self.writer.into_memory(), summaries })
     }
 
@@ -314,25 +315,27 @@ fn finished(report: &Report, extent: &Extent, seconds: Timings) -> Outcome {
         diagnostics: Diagnostics {
             warnings: report.description.warnings.clone(),
             rejected_quantities: extent.rejection.clone(),
-            ..diagnose(&report.parameters, &report.problems)
+            ..diagnose(&report.summaries, &report.problems)
         },
         findings: report.description.findings.clone(),
     }
 }
 
 /// The verdict as a record holds it.
-pub fn diagnose(parameters: &[Summary], problems: &[Problem]) -> Diagnostics {
+pub fn diagnose(summaries: &[(String, Summary)], problems: &[Problem]) -> Diagnostics {
+    let watched: Vec<Summary> = summaries.iter().map(|(_, summary)| *summary).collect();
     let complaint = |problem: &Problem| Complaint {
-        finding: problem.finding.clone(),
-        parameters: problem.parameters.clone(),
-        cause: problem.cause.clone(),
-        advice: problem.advice.clone(),
+        finding: problem.to_string(),
+        parameters: problem.columns().to_vec(),
+        cause: problem.explanation()[0].into(),
+        advice: problem.explanation()[1].into(),
+        is_about_mixing: matches!(problem, Problem::Unmixed { .. } | Problem::MissedMode),
     };
     let finite = |value: f64| value.is_finite().then_some(value);
     Diagnostics {
         trusted: problems.is_empty(),
-        worst_rhat: finite(diagnostics::worst_rhat(parameters)),
-        least_ess: finite(diagnostics::least_ess(parameters)),
+        worst_rhat: finite(diagnostics::worst_rhat(&watched)),
+        least_ess: finite(diagnostics::least_ess(&watched)),
         problems: problems.iter().map(complaint).collect(),
         ..Diagnostics::default()
     }

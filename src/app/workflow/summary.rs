@@ -1,12 +1,14 @@
 //! Means, quantiles and diagnostics of a fit's columns.
 
+use std::f64::consts::TAU;
+
 use rustc_hash::FxHashMap;
 
 use super::fit::Fit;
 use crate::app::data::labels::Labels;
 use crate::app::error::Result;
 use crate::app::folder::record::{Outcome, Request, RunKind, SavedVariable};
-use crate::app::table;
+use crate::app::table::{self, Table};
 use crate::inference::diagnostics::{self, Summary};
 
 /// The rows of a table that fits a screen.
@@ -25,13 +27,30 @@ pub fn numbers(summary: &Summary) -> [f64; 9] {
 /// One summary for each of `columns`.
 pub fn summarize(fit: &Fit, columns: &[String]) -> Result<Vec<Summary>> {
     let mut known: FxHashMap<&String, Summary> = fit.summaries.iter().map(|(name, summary)| (name, *summary)).collect();
+    let circles = &fit.record.request.circles;
+    known.retain(|column, _| !circles.contains_key(*column));
     let unknown: Vec<String> = columns.iter().filter(|column| !known.contains_key(column)).cloned().collect();
     let rows = fit.record.outcome.draws.max(1000) * fit.record.request.options.chains;
     for batch in unknown.chunks((BATCH_CELLS / rows).max(1)) {
-        let table = fit.read(batch)?;
-        known.extend(batch.iter().zip(diagnostics::summarize(&table.slices(), table.width())));
+        let mut table = fit.read(batch)?;
+        let unroll = |(index, column)| circles.get(column).map(|&bounds| unroll(&mut table, index, bounds));
+        let means: Vec<Option<f64>> = batch.iter().enumerate().map(unroll).collect();
+        let summaries = diagnostics::summarize(&table.slices(), table.width()).into_iter().zip(means);
+        known.extend(batch.iter().zip(summaries.map(|(own, mean)| Summary { mean: mean.unwrap_or(own.mean), ..own })));
     }
     Ok(columns.iter().map(|column| known[column]).collect())
+}
+
+/// Cuts a circle open opposite the mean direction of a column's draws, and returns that direction.
+fn unroll(table: &mut Table, index: usize, [low, high]: [f64; 2]) -> f64 {
+    let (period, width) = (high - low, table.width());
+    let directions = table.column(index).into_iter().map(|x| (TAU * (x - low) / period).sin_cos());
+    let (up, across) = directions.fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+    let mean = low + (f64::atan2(up, across) / TAU).rem_euclid(1.0) * period;
+    for x in table.chains.iter_mut().flat_map(|chain| chain.iter_mut().skip(index).step_by(width)) {
+        *x -= period * ((*x - mean) / period).round();
+    }
+    mean
 }
 
 /// The columns of a table that fits a screen: the start of each parameter, then other variables that fit whole.

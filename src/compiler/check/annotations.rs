@@ -34,6 +34,7 @@ const KNOWN: &[(&str, Annotated, &str)] = &[
     ("expensive", Annotated::Block, ""),
     ("log_concave", Annotated::Block, ""),
     ("block", Annotated::Parameter, "(name)"),
+    ("periodic", Annotated::Parameter, ""),
     ("estimate", Annotated::Function, ""),
     ("unnormalized", Annotated::Function, ""),
     ("approximate", Annotated::Function, ""),

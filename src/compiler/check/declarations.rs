@@ -41,12 +41,31 @@ impl Checker<'_> {
             self.report(error.help(format!("declare it as a plain `{plain}`")));
         }
         let place = if is_parameter { Annotated::Parameter } else { Annotated::Variable };
-        let block = annotations::valid(&declaration.annotations, place, &mut self.errors).pop();
-        let block = block.and_then(|(_, word)| Some(word?.text.clone()));
+        let annotations = annotations::valid(&declaration.annotations, place, &mut self.errors);
+        let block = annotations.iter().find_map(|(_, word)| Some((*word)?.text.clone()));
+        let periodic = annotations.iter().find(|(annotation, _)| annotation.name.text == "periodic");
         let sizes = self.sizes(declaration);
         let [lower, upper, offset, multiplier] = self.bounds(declaration, declared);
-        let common =
-            Declaration { variable: 0, version: 0, form, sizes, lower, upper, offset, multiplier, value: None, block };
+        if let Some((annotation, _)) = periodic.filter(|_| lower.is_none() || upper.is_none()) {
+            self.report(Diagnostic::new(
+                annotation.name.span,
+                "`@periodic` needs a lower and an upper bound, which are to meet",
+            ));
+        }
+        let is_periodic = periodic.is_some();
+        let common = Declaration {
+            variable: 0,
+            version: 0,
+            form,
+            sizes,
+            lower,
+            upper,
+            offset,
+            multiplier,
+            value: None,
+            block,
+            is_periodic,
+        };
 
         let declare = |(name, value): &(tree::Name, Option<tree::Expression>)| {
             self.sources.clear();

@@ -110,6 +110,8 @@ pub struct Declaration {
     pub value: Option<Expression>,
     /// From `@block`.
     pub block: Option<String>,
+    /// From `@periodic`.
+    pub is_periodic: bool,
 }
 
 #[derive(Clone, Debug)]

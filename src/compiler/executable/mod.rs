@@ -16,7 +16,7 @@ pub use self::failures::{Explanation, Stop};
 use self::once::run_fastest;
 pub use self::once::run_once;
 pub use self::runner::Runner;
-use super::ir::{Buffer, Program};
+use super::ir::{Buffer, Op, Program, Statement, Unary};
 use super::jit::Code;
 use super::passes::{Phase, Pipeline};
 use super::{autodiff, passes};
@@ -152,6 +152,15 @@ impl Executable {
     #[cfg(test)]
     pub fn finished_gradient(&self) -> &Program {
         self.program(Variant::Gradient)
+    }
+
+    /// Whether a real may decide how long a loop runs.
+    pub fn has_open_loop(&self) -> bool {
+        let program = &self.optimized;
+        program.any(|statement| match *statement {
+            Statement::Let(value) => matches!(program.op(value), Op::Unary(Unary::ToInt, _)) && self.shards == 1,
+            _ => matches!(statement, Statement::While { .. } | Statement::Call(_)),
+        })
     }
 
     pub fn cost(&self) -> Cost {

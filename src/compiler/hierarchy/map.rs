@@ -13,6 +13,9 @@ use crate::math::special::Special;
 /// With precisions kept between these and locations finite, the map is a bijection wherever the model is.
 const LEAST_PRECISION: f64 = 1e-150;
 const MOST_PRECISION: f64 = 1e150;
+/// A member that is more of its own scales than this from zero rounds to its location, where the density would be
+/// flat for ever. Such points are rejected.
+const RESOLUTION: f64 = 1e14;
 /// The step, in scales, of the difference that gives a kernel's slope.
 const STEP: f64 = 1e-3;
 
@@ -122,6 +125,11 @@ impl<'a> Emitter<'a> {
             if with_jacobian {
                 let log_scale = new.special(Special::Log, &[scale]);
                 new.target(log_scale);
+                let [zero, never, resolution] = [0.0, f64::NEG_INFINITY, RESOLUTION].map(|x| new.real(x));
+                let distance = new.unary(Unary::Abs, centre);
+                let is_lost = new.binary(Binary::Less, resolution, distance);
+                let wall = new.select(is_lost, never, zero);
+                new.target(wall);
             }
         });
     }

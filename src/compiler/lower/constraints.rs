@@ -1,6 +1,6 @@
 //! Declared constraints: the transforms of parameters, and the checks on everything else.
 
-use super::terms::Term;
+use super::terms::{Source, Term, View, layout};
 use super::{Lowering, Result};
 use crate::compiler::check::Type;
 use crate::compiler::check::typed::{Declaration, Expression};
@@ -19,7 +19,15 @@ fn stem(form: Form) -> Option<&'static str> {
 }
 
 /// The type and shape of a parameter's unconstrained coordinates, unless its sizes are too small for its type.
-fn free_form(form: Form, ty: Type, shape: &[usize]) -> Option<(Type, Vec<usize>)> {
+fn free_form(
+    &Declaration { form, is_periodic, .. }: &Declaration,
+    ty: Type,
+    shape: &[usize],
+) -> Option<(Type, Vec<usize>)> {
+    if is_periodic {
+        // A point of the plane for each element.
+        return Some((Type::MATRIX, vec![2, shape.iter().product()]));
+    }
     let (outer, inner) = shape.split_at(ty.dimensions);
     let sizes = match (form, inner) {
         (Form::Simplex, &[n]) => vec![n.checked_sub(1)?],
@@ -37,8 +45,8 @@ fn free_form(form: Form, ty: Type, shape: &[usize]) -> Option<(Type, Vec<usize>)
 }
 
 /// How many unconstrained coordinates a parameter has, unless its sizes are too small for its type.
-pub fn free_size(form: Form, ty: Type, shape: &[usize]) -> Option<usize> {
-    free_form(form, ty, shape).map(|(_, shape)| shape.iter().product())
+pub fn free_size(declaration: &Declaration, ty: Type, shape: &[usize]) -> Option<usize> {
+    free_form(declaration, ty, shape).map(|(_, shape)| shape.iter().product())
 }
 
 impl Lowering<'_> {
@@ -46,7 +54,7 @@ impl Lowering<'_> {
     pub(super) fn coordinates(&mut self, declaration: &Declaration, buffer: Buffer, offset: &mut usize) -> Term {
         let (ty, shape) =
             (self.frame.locals.variables[declaration.variable].ty, &self.context.shapes[&declaration.variable]);
-        let (ty, shape) = free_form(declaration.form, ty, shape).expect("the model has checked its parameters' sizes");
+        let (ty, shape) = free_form(declaration, ty, shape).expect("the model has checked its parameters' sizes");
         let (start, sizes) = (self.int(*offset), self.ints(&shape));
         *offset += shape.iter().product::<usize>();
         self.laid_out(ty, sizes, buffer, start)
@@ -97,6 +105,12 @@ impl Lowering<'_> {
 
     /// The parameter that `free` stands for. Adds the Jacobian.
     pub(super) fn constrain(&mut self, declaration: &Declaration, free: Term) -> Result<Term> {
+        if declaration.is_periodic {
+            let [across, up] = self.planar(declaration, &free)?;
+            let bounds = self.both_bounds(declaration, &across)?;
+            let arguments = [vec![self.copied(&across)?, self.copied(&up)?], bounds].concat();
+            return self.call_library("periodic_constrain_", arguments);
+        }
         let free = if free.is_scalar() { self.copied(&free)? } else { free };
         let Some(stem) = stem(declaration.form) else {
             let parameter = self.apply_bounds(declaration, free.clone(), "jacobian")?;
@@ -127,12 +141,42 @@ impl Lowering<'_> {
     /// Stores the coordinates of the parameter `value` in `free`.
     pub(super) fn unconstrain(&mut self, declaration: &Declaration, value: Term, free: &Term) -> Result<()> {
         self.validate_bounds(declaration, &value)?;
+        if declaration.is_periodic {
+            let bounds = self.both_bounds(declaration, &value)?;
+            return self.planar(declaration, free)?.iter().enumerate().try_for_each(|(which, place)| {
+                let which = self.int(which);
+                let arguments = [vec![value.clone()], bounds.clone(), vec![self.scalar(which)]].concat();
+                self.call_library("periodic_unconstrain_", arguments).and_then(|term| self.copy(place, &term))
+            });
+        }
         let Some(stem) = stem(declaration.form) else {
             return self.apply_bounds(declaration, value, "unconstrain").and_then(|term| self.copy(free, &term));
         };
         self.each_element(&value, |this, item, at| {
             this.call_on(&format!("{stem}_unconstrain"), item).and_then(|item| this.store_item(free, at, &item))
         })
+    }
+
+    /// Each of the two coordinates of a periodic parameter's elements, in the parameter's own shape.
+    fn planar(&mut self, declaration: &Declaration, free: &Term) -> Result<[Term; 2]> {
+        let (ty, shape) = (self.frame.locals.variables[declaration.variable].ty, self.declared_shape(declaration)?);
+        let (strides, two) = (self.strides(&shape, &layout(ty)), self.int(2));
+        let strides: Vec<_> = strides.into_iter().map(|stride| self.ir.multiply(stride, two)).collect();
+        let offsets = [0, 1].map(|which| self.ir.add_int(free.view().offset, which));
+        Ok(offsets.map(|offset| {
+            Term::new(
+                ty,
+                shape.clone(),
+                Source::View(View { buffer: free.view().buffer, offset, strides: strides.clone() }),
+            )
+        }))
+    }
+
+    fn both_bounds(&mut self, declaration: &Declaration, like: &Term) -> Result<Vec<Term>> {
+        [&declaration.lower, &declaration.upper]
+            .into_iter()
+            .filter_map(|bound| self.bound(bound.as_ref(), like).transpose())
+            .collect()
     }
 
     /// Calls a library function whose failures are about `subject`.

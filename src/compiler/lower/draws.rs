@@ -82,7 +82,8 @@ impl Lowering<'_> {
         if !row[0].is_scalar() {
             return self.refuse("a truncated variate can be drawn only one number at a time");
         }
-        let [zero, one, most] = [0, 1, MOST_TRIES].map(|n| self.ir.int(n));
+        let [zero, one, most] =
+            [0, 1, if self.is_drawing_roughly() { MOST_TRIES / 1000 } else { MOST_TRIES }].map(|n| self.ir.int(n));
         let (mut slot, tries, goes_on) =
             (self.slot(Type::REAL), self.ir.cell("tries", zero), self.ir.cell("goes_on", one));
         self.ir.begin_while(goes_on);

@@ -3,12 +3,14 @@
 //! The blocks are run once for each level of the hierarchy, leaving out whatever depends on a parameter that has not
 //! been drawn. A draw that breaks a constraint rejects the whole run, which is then repeated.
 
+use rustc_hash::FxHashMap;
+
 use super::sampling::{Distribution, as_density, summands};
 use super::terms::{Source, Term};
 use super::{Goal, Lowering, Result};
 use crate::compiler::check::typed::{Declaration, Expression, ON_PARAMETERS, Statement, StatementKind, VariableId};
 use crate::compiler::check::{Type, walk};
-use crate::compiler::ir::{Binary, Failure, Op, Program};
+use crate::compiler::ir::{self, Binary, Failure, Op, Program, Storage};
 use crate::compiler::syntax::tree::{Form, SectionKind};
 use crate::interface::source::Diagnostic;
 
@@ -16,8 +18,16 @@ use crate::interface::source::Diagnostic;
 pub struct PriorPass {
     drawn: u64,
     drawing: u64,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
     /// Draws nothing, and looks for terms that rule out exact draws.
-    is_survey: bool,
+    Survey,
+    Exact,
+    /// For starting points: whatever stands in the way of an exact draw is passed over.
+    Rough,
 }
 
 /// The location's position among the operands of distributions that are symmetric about it.
@@ -28,11 +38,54 @@ impl<'a> Lowering<'a> {
     /// Fails unless every term of the prior is a density for a parameter.
     pub fn survey_prior(mut self) -> Result<()> {
         self.parameters(false)?;
-        self.prior_pass(PriorPass { drawn: u64::MAX, drawing: 0, is_survey: true })
+        self.prior_pass(PriorPass { drawn: u64::MAX, drawing: 0, purpose: Purpose::Survey })
     }
 
     /// Writes the parameters. The point is ignored.
     pub fn prior_draws(mut self) -> Result<Program> {
+        self.draw_in_order(Purpose::Exact, Self::complete)?;
+        self.prior_pass(PriorPass { drawn: u64::MAX, drawing: 0, purpose: Purpose::Exact })?;
+        let parameters = self.context.program.declarations(SectionKind::Parameters);
+        let values: Vec<_> = parameters.map(|(declaration, _)| self.binding(declaration.variable)).collect();
+        self.write_row(&values)?;
+        Ok(self.finish())
+    }
+
+    /// Writes a point, in which what has no usable prior is as it is in the given one.
+    pub fn rough_prior_draws(mut self) -> Result<Program> {
+        let dimension = self.dimension()?;
+        let [given, drawn] = [Storage::Input(dimension), Storage::Output(dimension)]
+            .map(|storage| self.ir.declare("point", ir::Type::Real, storage));
+        let (mut offset, mut places) = (0, FxHashMap::default());
+        for (declaration, _) in self.context.program.declarations(SectionKind::Parameters) {
+            let free = self.coordinates(declaration, given, &mut offset.clone());
+            places.insert(declaration.variable, (free, self.coordinates(declaration, drawn, &mut offset)));
+        }
+        self.draw_in_order(Purpose::Rough, |this, declaration| {
+            let (whole, (free, place)) = (this.binding(declaration.variable), &places[&declaration.variable]);
+            let mut arguments = vec![this.variable(declaration.variable)?, this.constrain(declaration, free.clone())?];
+            for (bound, none) in [(&declaration.lower, f64::NEG_INFINITY), (&declaration.upper, f64::INFINITY)] {
+                let none =
+                    this.ir.real(if none < 0.0 && declaration.form == Form::PositiveOrdered { 0.0 } else { none });
+                arguments.push(this.bound(bound.as_ref(), &whole)?.unwrap_or(this.scalar(none)));
+            }
+            let mut value = this.call_library("start_within_", arguments)?;
+            if matches!(declaration.form, Form::Ordered | Form::PositiveOrdered) && whole.ty.dimensions == 0 {
+                value = this.call_library("sort_asc", vec![value])?;
+            }
+            let value = this.copied(&value)?;
+            this.copy(&whole, &value)?;
+            this.unconstrain(declaration, value, place)
+        })?;
+        Ok(self.finish())
+    }
+
+    /// Calls `complete` for each parameter once its prior has been drawn from.
+    fn draw_in_order(
+        &mut self,
+        purpose: Purpose,
+        complete: impl Fn(&mut Self, &Declaration) -> Result<()>,
+    ) -> Result<()> {
         let parameters: Vec<_> = self.context.program.declarations(SectionKind::Parameters).collect();
         let mut pending = Vec::new();
         for &(declaration, variable) in &parameters {
@@ -54,17 +107,18 @@ impl<'a> Lowering<'a> {
                 )]);
             }
             let drawing = ready.iter().fold(0, |set, (_, variable, _)| set | variable.depends);
-            self.prior_pass(PriorPass { drawn, drawing, is_survey: false })?;
+            self.prior_pass(PriorPass { drawn, drawing, purpose })?;
             drawn |= drawing;
             self.goal = Goal::Values;
-            ready
-                .iter()
-                .try_for_each(|(declaration, variable, _)| self.at(variable.span, |this| this.complete(declaration)))?;
+            ready.iter().try_for_each(|(declaration, variable, _)| {
+                self.at(variable.span, |this| complete(this, declaration))
+            })?;
         }
-        self.prior_pass(PriorPass { drawn: u64::MAX, drawing: 0, is_survey: false })?;
-        let values: Vec<_> = parameters.iter().map(|(declaration, _)| self.binding(declaration.variable)).collect();
-        self.write_row(&values)?;
-        Ok(self.finish())
+        Ok(())
+    }
+
+    pub(super) fn is_drawing_roughly(&self) -> bool {
+        matches!(self.goal, Goal::Prior(PriorPass { purpose: Purpose::Rough, .. }))
     }
 
     fn prior_pass(&mut self, prior_pass: PriorPass) -> Result<()> {
@@ -125,13 +179,13 @@ impl<'a> Lowering<'a> {
         let Goal::Prior(prior_pass) = &self.goal else { return false };
         match self.parameter_of(variate) {
             Some(parameter) => self.frame.locals.variables[parameter.variable].depends & prior_pass.drawing == 0,
-            None => !prior_pass.is_survey,
+            None => prior_pass.purpose != Purpose::Survey,
         }
     }
 
     pub(super) fn add_to_prior(&mut self, expression: &Expression) -> Result<()> {
         match self.goal {
-            Goal::Prior(PriorPass { is_survey: true, .. }) => {
+            Goal::Prior(PriorPass { purpose: Purpose::Survey, .. }) => {
                 self.expression(expression).and_then(|term| self.refuse_prior_term(&term))
             }
             _ => Ok(()),
@@ -139,7 +193,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn refuse_prior_term(&self, term: &Term) -> Result<()> {
-        if term.taint.varies && !term.taint.is_likelihood {
+        if term.taint.varies && !term.taint.is_likelihood && !self.is_drawing_roughly() {
             return self.refuse("this term of the prior is not a density for a parameter, so it cannot be drawn from");
         }
         Ok(())
@@ -147,7 +201,7 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn draw_from_prior(&mut self, distribution: &Distribution) -> Result<()> {
         let variate = &distribution.operands[0];
-        if matches!(self.goal, Goal::Prior(PriorPass { is_survey: true, .. })) {
+        if matches!(self.goal, Goal::Prior(PriorPass { purpose: Purpose::Survey, .. })) {
             return self.refuse_prior_term(variate);
         }
         let parameters = self.context.program.declarations(SectionKind::Parameters).map(|(declaration, _)| declaration);
@@ -162,6 +216,16 @@ impl<'a> Lowering<'a> {
         let Some(declaration) = parameters.into_iter().find(holds_variate) else {
             return self.refuse_prior_term(variate);
         };
+        if self.is_drawing_roughly() {
+            let has_generator = ["_rng", "_draw_"]
+                .iter()
+                .any(|suffix| self.functions.exists(&format!("{}{suffix}", distribution.name)));
+            let keep = |this: &mut Self, buffer, address, value| {
+                this.ir.store(buffer, address, value);
+                Ok(())
+            };
+            return if has_generator { self.draw(distribution, &keep) } else { Ok(()) };
+        }
         let (whole, bounded) = (self.binding(declaration.variable), self.with_bounds(declaration, distribution)?);
         self.draw(&bounded, &|this, buffer, address, value| {
             let old = this.ir.load(buffer, address);

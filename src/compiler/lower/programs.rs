@@ -75,7 +75,7 @@ impl Lowering<'_> {
         let parameters = self.context.program.declarations(SectionKind::Parameters);
         let size = |(declaration, variable): (&Declaration, &Variable)| {
             let shape = &self.context.shapes[&declaration.variable];
-            constraints::free_size(declaration.form, variable.ty, shape).ok_or_else(|| {
+            constraints::free_size(declaration, variable.ty, shape).ok_or_else(|| {
                 let (form, sizes) = (declaration.form.text(), &shape[variable.ty.dimensions..]);
                 vec![Diagnostic::new(
                     variable.span,

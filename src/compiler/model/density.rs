@@ -4,6 +4,9 @@ use rand::SeedableRng;
 
 use super::{Model, OutputEvaluator, reason, stopped};
 use crate::compiler::executable::{Executable, Runner, Stop};
+use crate::compiler::ir::host::Halt;
+use crate::compiler::ir::interpreter::Interpreter;
+use crate::compiler::passes::prune;
 use crate::interface::density::{Density, Evaluator, Fault, Part, Rng};
 use crate::interface::facts::Facts;
 use crate::interface::hierarchy::Hierarchy;
@@ -13,6 +16,8 @@ pub(super) struct ModelEvaluator<'a> {
     model: &'a Model,
     runner: Runner<'a>,
     parameters: Option<OutputEvaluator<'a>>,
+    /// With the transformed parameters, the places of those that are watched, and room for all.
+    watched: Option<(OutputEvaluator<'a>, Vec<usize>, Vec<f64>)>,
     /// An exact density draws nothing from it.
     rng: Rng,
 }
@@ -24,6 +29,22 @@ impl Density for Model {
 
     fn evaluator(&self, part: Part) -> Result<Box<dyn Evaluator + '_>, Fault> {
         Ok(Box::new(ModelEvaluator::new(self, self.executable(part)?)))
+    }
+
+    fn prior_draw(&self, rng: &mut Rng, point: &mut [f64]) -> Result<bool, Fault> {
+        // A handful of draws would not repay compiling.
+        let lower = || Some(prune(self.compiler.lower(|lowering| lowering.rough_prior_draws()).ok()?, &[]));
+        let Some(program) = self.lazy.starts.get_or_init(lower) else { return Ok(false) };
+        let (mut interpreter, mut drawn) = (Interpreter::new(program), point.to_vec());
+        interpreter.host.is_silent = true;
+        match interpreter.run(point, &mut drawn, rng) {
+            Err(Halt::Interrupted) => Err(Fault::Interrupted),
+            result => Ok(result.map(|_| point.copy_from_slice(&drawn)).is_ok()),
+        }
+    }
+
+    fn has_plain_prior(&self) -> bool {
+        self.compiler.lower(|lowering| lowering.survey_prior()).is_ok()
     }
 
     fn hierarchy(&self) -> Option<Box<dyn Hierarchy + '_>> {
@@ -50,7 +71,7 @@ impl Model {
 
 impl<'a> ModelEvaluator<'a> {
     pub(super) fn new(model: &'a Model, executable: &'a Executable) -> Self {
-        Self { model, runner: executable.runner(), parameters: None, rng: Rng::seed_from_u64(0) }
+        Self { model, runner: executable.runner(), parameters: None, watched: None, rng: Rng::seed_from_u64(0) }
     }
 
     #[inline]
@@ -101,11 +122,26 @@ impl Evaluator for ModelEvaluator<'_> {
         })
     }
 
-    fn constrain(&mut self, point: &[f64], parameters: &mut [f64]) -> Result<(), Fault> {
-        let evaluator = match &mut self.parameters {
-            Some(evaluator) => evaluator,
-            none => none.insert(self.model.parameter_outputs()?.evaluator()),
+    fn constrain(&mut self, point: &[f64], row: &mut [f64]) -> Result<(), Fault> {
+        let (model, count) = (self.model, self.model.facts().parameter_names.len());
+        if row.len() == count {
+            let evaluator = match &mut self.parameters {
+                Some(evaluator) => evaluator,
+                none => none.insert(model.parameter_outputs(false)?.evaluator()),
+            };
+            return evaluator.row(point, &mut self.rng, row).map(drop);
+        }
+        let (evaluator, places, all) = match &mut self.watched {
+            Some(watched) => watched,
+            none => {
+                let (outputs, places) =
+                    (model.parameter_outputs(true)?, model.watched().into_iter().map(|(place, _)| count + place));
+                let width = outputs.variables().iter().map(|variable| variable.shape.iter().product::<usize>()).sum();
+                none.insert((outputs.evaluator(), (0..count).chain(places).collect(), vec![0.0; width]))
+            }
         };
-        evaluator.row(point, &mut self.rng, parameters).map(drop)
+        evaluator.row(point, &mut self.rng, all)?;
+        row.iter_mut().zip(places).for_each(|(value, place)| *value = all[*place]);
+        Ok(())
     }
 }

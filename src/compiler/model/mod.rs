@@ -78,7 +78,9 @@ struct Lazy {
     /// By `Task`.
     tasks: [OnceLock<Result<Executable, Fault>>; 5],
     standardization: OnceLock<Option<hierarchy::Standardization>>,
-    parameters: OnceLock<Result<Outputs, Fault>>,
+    /// Without and with the transformed parameters.
+    parameters: [OnceLock<Result<Outputs, Fault>>; 2],
+    starts: OnceLock<Option<Program>>,
     /// By the parameters that are given.
     unconstrainers: Mutex<Vec<(Vec<VariableId>, Arc<Executable>)>>,
 }

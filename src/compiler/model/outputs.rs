@@ -122,9 +122,10 @@ impl Model {
         Ok(self.compile_outputs(variables, self.compiler.lower(|lowering| lowering.outputs(&wanted))?))
     }
 
-    pub(super) fn parameter_outputs(&self) -> Result<&Outputs, Fault> {
-        let compile = || self.outputs_where(|variable| variable.section == Section::Parameters);
-        self.lazy.parameters.get_or_init(compile).as_ref().map_err(Fault::clone)
+    pub(super) fn parameter_outputs(&self, with_transformed: bool) -> Result<&Outputs, Fault> {
+        let last = if with_transformed { Section::TransformedParameters } else { Section::Parameters };
+        let compile = || self.outputs_where(|variable| [Section::Parameters, last].contains(&variable.section));
+        self.lazy.parameters[usize::from(with_transformed)].get_or_init(compile).as_ref().map_err(Fault::clone)
     }
 
     /// Overwrites the coordinates of the parameters that `values` has, and marks those coordinates in the result.

@@ -1,48 +1,46 @@
-//! The back ends. Each implements `sampler::Sampler`, and is composed of `parts`.
+//! The samplers by name. Each reads its settings, and puts kernels, an adaptation and a driver together.
 
 pub mod copula;
-pub mod ensemble;
+mod ensemble;
 pub mod fixed;
-pub mod intractable;
-pub mod ladder;
+pub mod limits;
+mod local;
 pub mod nuts;
-pub mod parts;
-pub mod sampler;
 pub mod settings;
-pub mod single;
-pub mod tempered;
+mod tempered;
 
 use serde::{Deserialize, Serialize};
 
-use self::parts::chains::Chains;
-use self::parts::independence::Independence;
-use self::sampler::{Sampler, Story};
 use self::settings::Settings;
-use crate::inference::options::Options;
-use crate::inference::target::Target;
+use crate::inference::adapt::{Cimh, CopulaWarmup, HamiltonianWarmup};
+use crate::inference::drivers::chains::{Chains, Walker};
+use crate::inference::drivers::populations::Populations;
+use crate::inference::drivers::{Context, Sampler};
+use crate::inference::kernels::{Hamiltonian, Local};
+use crate::inference::likelihood_free::{self, NoisyChain, abc, surrogate};
 use crate::interface::density::Fault;
 use crate::interface::facts::SamplerRequest;
 
 /// Starts a sampler whose settings have been read.
-pub type Builder = Box<dyn FnOnce(&Target, &Options, &mut Story) -> Result<Backend, Fault>>;
+pub type Builder = Box<dyn FnOnce(&mut Context) -> Result<Backend, Fault>>;
 type Configure = fn(&mut Settings) -> Result<Builder, String>;
 
 /// Every name that a user may ask for.
 const SAMPLERS: &[(&str, Configure)] = &[
-    ("abc", intractable::abc::configure),
+    ("abc", abc::configure),
     ("acimh", copula::configure_acimh),
-    ("am", single::configure_am),
-    ("bsl", intractable::configure_bsl),
+    ("am", local::configure_am),
+    ("bsl", likelihood_free::configure_bsl),
     ("cimh", copula::configure_cimh),
     ("ensemble", ensemble::configure),
-    ("exchange", intractable::configure_exchange),
-    ("mala", single::configure_mala),
-    ("mcmh", intractable::configure_mcmh),
+    ("exchange", likelihood_free::configure_exchange),
+    ("mala", local::configure_mala),
+    ("mcmh", likelihood_free::configure_mcmh),
     ("nuts", nuts::configure),
-    ("pseudo_marginal", intractable::configure_pseudo_marginal),
-    ("rwmh", single::configure_rwmh),
+    ("pseudo_marginal", likelihood_free::configure_pseudo_marginal),
+    ("rwmh", local::configure_rwmh),
     ("smc", tempered::smc::configure),
-    ("tempering", tempered::parallel::configure),
+    ("tempering", tempered::tempering::configure),
 ];
 
 macro_rules! backends {
@@ -76,21 +74,18 @@ macro_rules! backends {
 }
 
 backends! {
-    Fixed(fixed::Fixed),
-    Ladder(Independence<ladder::Copula>),
-    Nuts(nuts::Nuts),
-    Single(Chains<single::Single>),
-    Copula(copula::CopulaSampler),
-    CopulaChains(Chains<copula::CopulaChain>),
-    Vine(Independence<copula::VineProposal>),
-    Ensemble(ensemble::Ensemble),
-    Tempering(Chains<tempered::parallel::Ladder>),
-    Smc(tempered::smc::Smc),
-    Abc(intractable::abc::Abc),
-    AbcChains(Chains<intractable::abc::AbcChain>),
-    Noisy(Chains<intractable::NoisyChain>),
-    Screened(Chains<intractable::surrogate::Screened>),
-    Corrected(Chains<intractable::surrogate::Corrected>),
+    Fixed(Populations<fixed::Fixed>),
+    Local(Chains<Walker<Local>>),
+    Nuts(Chains<Walker<Hamiltonian>, HamiltonianWarmup>),
+    Copula(Chains<Cimh, CopulaWarmup>),
+    Tempering(Chains<tempered::tempering::Ladder>),
+    Ensemble(Populations<ensemble::Ensemble>),
+    Smc(Populations<tempered::smc::Smc>),
+    Abc(Populations<abc::Abc>),
+    AbcChains(Chains<abc::AbcChain>),
+    Noisy(Chains<NoisyChain>),
+    Screened(Chains<surrogate::Screened>),
+    Corrected(Chains<surrogate::Corrected>),
 }
 
 /// Checks a request's name and settings.

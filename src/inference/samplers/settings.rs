@@ -58,6 +58,11 @@ impl<'a> Settings<'a> {
         self.choice(key, &[("true", true), ("false", false), ("1", true), ("0", false)])
     }
 
+    /// The steps between kept draws.
+    pub fn thin(&mut self) -> Result<Option<usize>, String> {
+        self.number("thin", 1..=1_000_000)
+    }
+
     /// The keys and values as they were typed.
     pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
         self.request.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()))

@@ -141,3 +141,26 @@ fn calibrate_notices_a_simulator_that_does_not_match_its_density() {
     project.run("calibrate right.vmc --fits 100 --seed 1").exits(0).prints("lp__");
     project.run("calibrate wrong.vmc --fits 100 --seed 1").exits(3).says("not calibrated");
 }
+
+#[test]
+fn a_periodic_parameter_has_a_circular_summary() {
+    let text = "parameters { @periodic real<lower=0, upper=24> hour; } model { target += 50 * cos((hour - 23.8) * pi() / 12); }";
+    let project = Project::new(&[("m.vmc", text)]);
+    assert_eq!(project.run("m.vmc --seed 1 -o fit").status, Some(0));
+    let rows: serde_json::Value = serde_json::from_str(&project.run("summary fit --format json").output).unwrap();
+    let hour = rows.as_array().unwrap().iter().find(|row| row["name"] == "hour").unwrap();
+    let [mean, mcse, sd] = ["mean", "mcse", "sd"].map(|key| hour[key].as_f64().unwrap());
+    assert!((mean - 23.8).abs() < 4.0 * mcse && (sd - 0.543).abs() < 0.03, "{hour}");
+}
+
+#[test]
+fn compare_shows_the_evidence_of_the_runs_that_have_it() {
+    let project = Project::normal();
+    for line in ["--sampler smc -o with", "-o without"] {
+        assert_eq!(project.run(&format!("m.vmc -d d.json --seed 1 {line}")).status, Some(0));
+    }
+    let rows: serde_json::Value =
+        serde_json::from_str(&project.run("compare with without --format json").output).unwrap();
+    let found: Vec<f64> = rows.as_array().unwrap().iter().filter_map(|row| row["log_evidence"].as_f64()).collect();
+    assert_eq!(found, [project.record("with")["findings"]["log_evidence"].as_f64().unwrap()]);
+}

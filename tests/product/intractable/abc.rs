@@ -93,7 +93,7 @@ fn matching_counts_are_exact_beside_other_terms_and_failures() {
 #[test]
 fn a_tolerance_out_of_reach_is_not_trusted() {
     let outcome = fit(&unit_model(SIMULATOR), "abc(tolerance=0, acceptance=0.05, particles=200)");
-    assert_eq!(outcome.report.problems[0].finding, "the tolerance of 0 was not reached");
+    assert_eq!(outcome.report.problems[0].to_string(), "the tolerance of 0 was not reached");
 }
 
 /// One observation, 9, of a parameter plus standard normal noise.
@@ -113,7 +113,7 @@ fn the_tolerance_falls_until_the_posterior_settles() {
     {
         let outcome = sample(&model, Options { draws: Some(250), ..options(sampler) });
         // These end where the tolerance still widens the posterior a little.
-        let theta = &outcome.report.parameters[0];
+        let theta = &outcome.report.summaries[0].1;
         assert!((theta.mean - mean).abs() < 0.25 && (theta.sd - 1.0).abs() < 0.25, "{sampler}: {theta:?}");
     }
 }
@@ -122,6 +122,6 @@ fn the_tolerance_falls_until_the_posterior_settles() {
 fn a_posterior_that_does_not_settle_is_not_trusted() {
     for (prior, sampler) in [("std_normal()", ""), ("normal(0, 1e6)", "abc(method=rejection)")] {
         let outcome = sample(&distant_model("", prior), Options { chains: 1, ..options(sampler) });
-        assert!(outcome.report.problems[0].finding.contains("still changing"), "{:?}", outcome.report.problems);
+        assert!(outcome.report.problems[0].to_string().contains("still changing"), "{:?}", outcome.report.problems);
     }
 }

@@ -140,5 +140,5 @@ fn screening_saves_estimates_and_reaches_what_the_surrogate_rules_out() {
 fn correcting_a_narrow_surrogate_is_not_trusted() {
     let narrow = "real rough_lpdf(real y, real theta) { return normal_lpdf(y | theta, 0.1); }";
     let outcome = fit(&unit_model(&format!("{narrow} @surrogate(rough_lpdf) {EXACT}")), "am(surrogate=correct)");
-    assert!(outcome.report.problems[0].finding.contains("Pareto k"), "{:?}", outcome.report);
+    assert!(outcome.report.problems[0].to_string().contains("Pareto k"), "{:?}", outcome.report);
 }

@@ -7,7 +7,7 @@ mod unnormalized;
 
 use vinemc::compiler::model::Model;
 use vinemc::inference::options::Options;
-use vinemc::inference::run::Run;
+use vinemc::inference::policy::Run;
 use vinemc::inference::samplers::settings::parse_request;
 use vinemc::interface::density::Density;
 

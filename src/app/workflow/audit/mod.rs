@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compiler::model::Model;
 use crate::inference::options::Options;
-use crate::inference::run::{Run, Stage};
+use crate::inference::policy::{Run, Stage};
 use crate::inference::target::Target;
 use crate::interface::density::{Density, Fault, Part};
 

@@ -10,27 +10,26 @@ use serde::{Deserialize, Serialize};
 
 use self::swarm::{Moves, Style, Swarm};
 use super::Builder;
-use super::parts::chains::{ample_thin, read_thin};
-use super::parts::population::{Population, drift, drift_problem, memory};
-use super::sampler::{Description, Draws, Review, STAGE_COST, Sampler, Story};
 use super::settings::Settings;
-use crate::inference::diagnostics::{Problem, Summary};
-use crate::inference::optimize::Start;
+use crate::inference::adapt::thinning::{THINNING_BUDGET, ample_thin};
+use crate::inference::drivers::populations::{Evolution, Populations};
+use crate::inference::drivers::{Context, Description, Draws, Review, STAGE_COST};
+use crate::inference::findings::{Finding, Problem};
+use crate::inference::kernels::population::{Population, correlation, drift};
+use crate::inference::policy::thresholds::{MOST_DRIFT, MOST_WALKER_CORRELATION};
 use crate::inference::target::Target;
 use crate::interface::density::Fault;
+use crate::interface::facts::Facts;
 
 /// Snapshots in a block. The correlation between one block and the next is hidden, and is one part in this many.
 const SNAPSHOTS: usize = 8;
-/// The correlation between a walker's snapshots that the spacing aims at, and the most that is allowed.
-const MEMORY_GOAL: f64 = 0.2;
-const MOST_MEMORY: f64 = 0.45;
+/// The correlation between a walker's snapshots that the spacing aims at.
+const CORRELATION_GOAL: f64 = 0.2;
 /// The drift, in standard errors, below which warm-up may end.
 const SETTLED_DRIFT: f64 = 3.5;
 /// Generations, however cheap they are.
 const MOST_WARMUP: usize = 50_000;
 const MOST_THIN: f64 = 10_000.0;
-/// Rough nanoseconds a chain that warm-up, or a thousand draws, may take.
-const BUDGET: f64 = 1e10;
 /// Past this many dimensions the default is a few walkers with an archive.
 const CROWD_DIMENSIONS: usize = 100;
 const MOST_DIMENSIONS: usize = 1000;
@@ -42,9 +41,9 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
     let walkers = settings.number("walkers", 3..=100_000)?;
     let stretch = settings.number("a", 1.01..=100.0)?.unwrap_or(2.0);
     let snooker = settings.number("snooker", 0.0..=1.0)?;
-    let thin = read_thin(settings)?;
-    Ok(Box::new(move |target, options, _| {
-        let dimension = target.dimension();
+    let thin = settings.thin()?;
+    Ok(Box::new(move |context| {
+        let (dimension, options) = (context.target.dimension(), context.options);
         let style = style.unwrap_or(if dimension > CROWD_DIMENSIONS { Style::Archive } else { Style::Mixed });
         let has_archive = style == Style::Archive;
         let walkers = walkers.unwrap_or(if has_archive { 8 } else { (4 * dimension).max(32) });
@@ -56,8 +55,8 @@ pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
             _ => 0.0,
         });
         let moves = Moves { style, stretch, snooker };
-        let swarms = Swarm::disperse(moves, walkers, &Start::find(target, options)?, target, options)?;
-        Ok(Ensemble::new(swarms, thin, options.warmup).into())
+        let swarms = Swarm::disperse(moves, walkers, context)?;
+        Ok(Populations::new(Ensemble::new(swarms, thin, options.warmup), options.chains).into())
     }))
 }
 
@@ -86,25 +85,20 @@ pub struct Ensemble {
     /// The largest of any block that was kept.
     drift: f64,
     /// Of each block that was kept.
-    memories: Vec<f64>,
-    /// The last block of each chain, and how much of it has been handed over.
-    block: Vec<Draws>,
-    used: usize,
+    correlations: Vec<f64>,
 }
 
 impl Ensemble {
     fn new(swarms: Vec<Swarm>, fixed_thin: Option<usize>, requested_warmup: Option<usize>) -> Self {
         Self {
             thin: swarms[0].least_thin(),
-            block: vec![Draws::default(); swarms.len()],
             swarms,
             fixed_thin,
             requested_warmup,
             warmup: 0,
             is_warm: false,
             drift: 0.0,
-            memories: Vec::new(),
-            used: 0,
+            correlations: Vec::new(),
         }
     }
 
@@ -113,12 +107,12 @@ impl Ensemble {
     }
 
     /// Rough nanoseconds to offer one walker one move.
-    fn move_cost(target: &Target) -> f64 {
-        target.facts().value_cost + 15.0 + 0.5 * target.dimension() as f64
+    fn move_cost(facts: &Facts) -> f64 {
+        facts.value_cost + 15.0 + 0.5 * facts.dimension as f64
     }
 
-    fn most_thin(target: &Target) -> usize {
-        (BUDGET / (1000.0 * Self::move_cost(target))).clamp(4.0 * target.dimension() as f64, MOST_THIN) as usize
+    fn most_thin(facts: &Facts) -> usize {
+        (THINNING_BUDGET / (1000.0 * Self::move_cost(facts))).clamp(4.0 * facts.dimension as f64, MOST_THIN) as usize
     }
 
     fn advance(&mut self, target: &Target, generations: usize) -> Result<(), Fault> {
@@ -130,40 +124,39 @@ impl Ensemble {
     fn collect(&mut self) -> (Vec<Vec<Population>>, f64) {
         let snapshots: Vec<Vec<Population>> = self.swarms.iter_mut().map(Swarm::take_snapshots).collect();
         let pairs: Vec<_> = snapshots.iter().flat_map(|own| own.windows(2).map(|pair| [&pair[0], &pair[1]])).collect();
-        let memory = memory(&pairs);
-        (snapshots, memory)
+        let found = correlation(&pairs);
+        (snapshots, found)
     }
 
-    /// The spacing at which snapshots would remember `MEMORY_GOAL`.
-    fn spacing_for(&self, memory: f64, target: &Target) -> usize {
-        let growth = (MEMORY_GOAL.ln() / memory.clamp(MEMORY_GOAL, 0.999).ln()).min(4.0);
-        ((self.thin as f64 * growth).round() as usize).min(Self::most_thin(target))
+    /// The spacing at which snapshots would remember `CORRELATION_GOAL`.
+    fn spacing_for(&self, correlation: f64, facts: &Facts) -> usize {
+        let growth = (CORRELATION_GOAL.ln() / correlation.clamp(CORRELATION_GOAL, 0.999).ln()).min(4.0);
+        ((self.thin as f64 * growth).round() as usize).min(Self::most_thin(facts))
     }
 
-    fn end_round(&mut self, target: &Target, story: &mut Story) {
-        let (snapshots, memory) = self.collect();
-        let strays: usize = self.swarms.iter_mut().zip(&snapshots).map(|(swarm, own)| swarm.end_round(own)).sum();
-        let is_settled = strays == 0 && drift(&snapshots) < SETTLED_DRIFT;
-        let thin = self.spacing_for(memory, target);
-        let spent = self.warmup as f64 * self.size() as f64 * Self::move_cost(target);
-        let is_last = (is_settled && memory < MOST_MEMORY)
-            || (spent > BUDGET && self.warmup > 10 * self.thin)
+    fn end_round(&mut self, context: &mut Context) -> Result<(), Fault> {
+        let (facts, (snapshots, correlation)) = (context.target.facts(), self.collect());
+        let stranded = self.swarms.iter_mut().zip(&snapshots).map(|(swarm, own)| swarm.end_round(own, context));
+        let is_settled = stranded.sum::<Result<usize, _>>()? == 0 && drift(&snapshots) < SETTLED_DRIFT;
+        let thin = self.spacing_for(correlation, facts);
+        let spent = (self.warmup * self.size() * self.swarms.len()) as f64 * Self::move_cost(facts);
+        let is_last = (is_settled && correlation < MOST_WALKER_CORRELATION)
+            || (context.is_overdue(spent) && self.warmup > 10 * self.thin)
             || self.warmup > MOST_WARMUP;
         self.thin =
-            if is_settled { thin } else { thin.max(self.thin + self.thin.div_ceil(2)).min(Self::most_thin(target)) };
+            if is_settled { thin } else { thin.max(self.thin + self.thin.div_ceil(2)).min(Self::most_thin(facts)) };
         if is_last && self.requested_warmup.is_none() {
-            self.end_warmup(target, story);
+            self.end_warmup(context);
         }
+        Ok(())
     }
 
-    fn end_warmup(&mut self, target: &Target, story: &mut Story) {
+    fn end_warmup(&mut self, context: &mut Context) {
         self.swarms.iter_mut().for_each(|swarm| drop(swarm.take_snapshots()));
-        let ample = ample_thin(target.facts(), self.thin as f64, Self::move_cost(target)) as usize;
+        let facts = context.target.facts();
+        let ample = ample_thin(facts, self.thin as f64, Self::move_cost(facts)) as usize;
         (self.is_warm, self.thin) = (true, self.fixed_thin.unwrap_or(self.thin.max(ample)));
-        let (walkers, warmup, thin) = (self.size(), self.warmup, self.thin);
-        story.push(format!(
-            "Warmed up {walkers} walkers a chain for {warmup} generations, then kept one generation in {thin}."
-        ));
+        context.findings.add(Finding::WarmedUp { steps: self.warmup, thin: self.thin });
     }
 
     /// Snapshots that the user has put closer together need a longer block to show how alike they are.
@@ -172,68 +165,51 @@ impl Ensemble {
         SNAPSHOTS * if self.fixed_thin.is_some() { affordable.min(32) } else { 1 }
     }
 
-    fn next_block(&mut self, target: &Target) -> Result<(), Fault> {
+    fn correlation(&self) -> f64 {
+        self.correlations.iter().sum::<f64>() / self.correlations.len() as f64
+    }
+
+    fn start_over(&mut self, thin: usize) {
+        (self.thin, self.drift, self.correlations) = (thin, 0.0, Vec::new());
+    }
+}
+
+impl Evolution for Ensemble {
+    fn warm_up(&mut self, context: &mut Context) -> Result<bool, Fault> {
+        let round = self.thin * (SNAPSHOTS / 2).max(128 / self.size()) - self.swarms[0].generations;
+        let allowed = self.requested_warmup.map_or(usize::MAX, |generations| generations - self.warmup);
+        let affordable = (STAGE_COST / (self.size() as f64 * Self::move_cost(context.target.facts()))) as usize + 1;
+        let generations = round.min(allowed).min(affordable);
+        self.advance(context.target, generations)?;
+        self.warmup += generations;
+        if generations == round {
+            self.end_round(context)?;
+        }
+        if generations == allowed {
+            self.end_warmup(context);
+        }
+        Ok(self.is_warm)
+    }
+
+    fn next_block(&mut self, target: &Target) -> Result<Vec<Draws>, Fault> {
         self.advance(target, self.thin * self.block_length().max(256 / self.size()))?;
-        let (snapshots, memory) = self.collect();
-        self.memories.push(memory);
+        let (snapshots, correlation) = self.collect();
+        self.correlations.push(correlation);
         self.drift = self.drift.max(drift(&snapshots));
-        for ((block, snapshots), swarm) in self.block.iter_mut().zip(&snapshots).zip(&self.swarms) {
-            *block = Draws::with_capacity(snapshots.len() * swarm.walkers.size(), target.dimension(), 1);
+        let block = |(snapshots, swarm): (&Vec<Population>, &Swarm)| {
+            let mut block = Draws::with_capacity(snapshots.len() * swarm.walkers.size(), target.dimension(), 1);
             for walker in 0..swarm.walkers.size() {
                 for snapshot in snapshots {
                     block.push(snapshot.point(walker), snapshot.log_densities[walker], &[swarm.acceptance()]);
                 }
             }
-        }
-        self.used = 0;
-        Ok(())
+            block
+        };
+        Ok(snapshots.iter().zip(&self.swarms).map(block).collect())
     }
 
-    fn memory(&self) -> f64 {
-        self.memories.iter().sum::<f64>() / self.memories.len() as f64
-    }
-
-    fn start_over(&mut self, thin: usize) {
-        (self.thin, self.used, self.drift) = (thin, self.block[0].len(), 0.0);
-        self.memories.clear();
-    }
-}
-
-impl Sampler for Ensemble {
-    fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
-        if self.is_warm {
-            return Ok(true);
-        }
-        let round = self.thin * (SNAPSHOTS / 2).max(128 / self.size()) - self.swarms[0].generations;
-        let allowed = self.requested_warmup.map_or(usize::MAX, |generations| generations - self.warmup);
-        let affordable = (STAGE_COST / (self.size() as f64 * Self::move_cost(target))) as usize + 1;
-        let generations = round.min(allowed).min(affordable);
-        self.advance(target, generations)?;
-        self.warmup += generations;
-        if generations == round {
-            self.end_round(target, story);
-        }
-        if generations == allowed {
-            self.end_warmup(target, story);
-        }
-        Ok(self.is_warm)
-    }
-
-    fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
-        let mut chains = vec![Draws::with_capacity(count, target.dimension(), 1); self.swarms.len()];
-        while chains[0].len() < count {
-            if self.used == self.block[0].len() {
-                self.next_block(target)?;
-            }
-            let rows = self.used..self.block[0].len().min(self.used + count - chains[0].len());
-            chains.iter_mut().zip(&self.block).for_each(|(draws, block)| draws.append(block, rows.clone()));
-            self.used = rows.end;
-        }
-        Ok(chains)
-    }
-
-    fn draw_cost(&self, target: &Target) -> f64 {
-        self.thin as f64 * Self::move_cost(target)
+    fn draw_cost(&self, facts: &Facts) -> f64 {
+        self.thin as f64 * Self::move_cost(facts)
     }
 
     fn thin_more(&mut self, factor: usize) -> bool {
@@ -244,33 +220,25 @@ impl Sampler for Ensemble {
     }
 
     /// Walkers that hardly move, or all drift alike, look like many short chains that agree. R-hat would pass them.
-    fn review(&mut self, target: &Target, _: &[Summary]) -> Review {
-        if let Some(problem) = drift_problem(self.drift) {
-            return Review::Fail(problem);
-        }
-        let memory = self.memory();
-        let finding = format!("the walkers' kept states have a correlation of {memory:.2}");
-        if memory <= MOST_MEMORY.powf(SNAPSHOTS as f64 / self.block_length() as f64) {
+    fn review(&mut self, facts: &Facts) -> Review {
+        let (correlation, standard_errors) = (self.correlation(), self.drift);
+        if standard_errors > MOST_DRIFT {
+            return Review::Fail(Problem::Drift { standard_errors });
+        } else if correlation <= MOST_WALKER_CORRELATION.powf(SNAPSHOTS as f64 / self.block_length() as f64) {
             return Review::Pass;
         }
-        let thin = self.spacing_for(memory, target);
+        let thin = self.spacing_for(correlation, facts);
         if self.fixed_thin.is_none() && thin > self.thin {
             self.start_over(thin);
-            return Review::Retry(finding);
+            return Review::Retry(Problem::SlowWalkers { correlation });
         }
-        Review::Fail(Problem {
-            finding,
-            parameters: Vec::new(),
-            cause: "The walkers move too slowly to have forgotten where they started.".into(),
-            advice: "Leave `thin` unset, or use --sampler tempering for separate modes and nuts for many dimensions."
-                .into(),
-        })
+        Review::Fail(Problem::SlowWalkers { correlation })
     }
 
     fn describe(&self) -> Description {
         let acceptance = self.swarms.iter().map(Swarm::acceptance).sum::<f64>() / self.swarms.len() as f64;
         (self.swarms[0].describe().setting("warmup", self.warmup).setting("thin", self.thin))
             .finding("acceptance", acceptance)
-            .finding("walker_correlation", self.memory())
+            .finding("walker_correlation", self.correlation())
     }
 }

@@ -4,15 +4,14 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
-use crate::inference::gaussian::Gaussian;
-use crate::inference::optimize::Start;
-use crate::inference::options::Options;
-use crate::inference::samplers::parts::kernels::StepSize;
-use crate::inference::samplers::parts::population::{Move, Population, cover_freedom};
-use crate::inference::samplers::parts::student_mixture::StudentMixture;
-use crate::inference::samplers::sampler::Description;
+use crate::inference::adapt::StepSize;
+use crate::inference::drivers::{Context, Description};
+use crate::inference::explore::{Basin, weigh};
+use crate::inference::kernels::population::{Move, Population, cover_freedom};
+use crate::inference::proposals::gaussian::Gaussian;
+use crate::inference::proposals::student::StudentMixture;
 use crate::inference::samplers::settings::name_of;
-use crate::inference::target::{Probe, Target};
+use crate::inference::target::Probe;
 use crate::interface::density::{Fault, Rng};
 
 /// The share of stretch moves in the default mixture. They spread a tight ensemble quickly, but mix more slowly.
@@ -59,30 +58,19 @@ pub struct Swarm {
     cover: Option<StudentMixture>,
     /// A running average.
     cover_acceptance: f64,
-    /// The top of the lowest of several heavy modes. A walker on its slopes is not stranded, however high the others are.
-    lowest_peak: f64,
     snapshots: Vec<Population>,
     accepted: f64,
     rng: Rng,
 }
 
 impl Swarm {
-    /// One for each chain: spread over the start's modes, or in a small ball around the user's point.
-    pub fn disperse(
-        moves: Moves,
-        walkers: usize,
-        start: &Start,
-        target: &Target,
-        options: &Options,
-    ) -> Result<Vec<Self>, Fault> {
+    /// One for each chain: spread over the regions, or in a small ball around the user's point.
+    pub fn disperse(moves: Moves, walkers: usize, context: &Context) -> Result<Vec<Self>, Fault> {
+        let Context { target, options, landscape, .. } = *context;
         let dimension = target.dimension();
         let archived = if moves.style == Style::Archive { 10 * dimension } else { 0 };
-        let points = start.points(target, options, options.chains * (1 + walkers + archived))?;
+        let points = landscape.starts(target, options, options.chains * (1 + walkers + archived))?;
         let (centres, points) = points.split_at(options.chains);
-        let lowest_peak = match start.heavy_modes() {
-            [_] => f64::INFINITY,
-            modes => modes.iter().map(|mode| mode.log_density).fold(f64::INFINITY, f64::min),
-        };
         let swarm = |(chain, points): (usize, &[Vec<f64>])| {
             let (mut rng, mut probe) = (options.rng("ensemble", chain), target.probe());
             let mut members = points[..walkers].concat();
@@ -97,9 +85,8 @@ impl Swarm {
                 moves,
                 factor: StepSize::new(Move::differential_factor(dimension), 0.27 + 0.17 / dimension as f64),
                 archive: (archived > 0).then(|| points[walkers..].concat()),
-                cover: (moves.style == Style::Mixed).then(|| StudentMixture::at_modes(start, cover_freedom(dimension))),
+                cover: (moves.style == Style::Mixed).then(|| landscape.cover(cover_freedom(dimension))),
                 cover_acceptance: CLOSE_COVER,
-                lowest_peak,
                 snapshots: Vec::new(),
                 accepted: 0.0,
                 rng,
@@ -168,9 +155,9 @@ impl Swarm {
         self.accepted
     }
 
-    /// Refits a poor cover, forgets the oldest of the archive, and moves walkers that are stranded far below the
-    /// others onto them. Returns how many those were.
-    pub fn end_round(&mut self, snapshots: &[Population]) -> usize {
+    /// Refits a poor cover, forgets the oldest of the archive, and moves walkers that are stranded in a region
+    /// of no mass onto others. Returns how many have yet to settle.
+    pub fn end_round(&mut self, snapshots: &[Population], context: &Context) -> Result<usize, Fault> {
         if self.cover.is_some() && self.cover_acceptance < POOR_COVER {
             let points: Vec<f64> = snapshots.iter().flat_map(|snapshot| &snapshot.points).copied().collect();
             if let Some(gaussian) = Gaussian::fit(&points, self.walkers.dimension()) {
@@ -182,16 +169,30 @@ impl Swarm {
             let count = archive.len() / dimension;
             archive.drain(..(count / 2).min(count - 10 * dimension) * dimension);
         }
-        let top = heights.iter().copied().fold(f64::MIN, f64::max).min(self.lowest_peak);
-        let floor = top - 30.0 - 3.0 * dimension as f64;
-        let mut members: Vec<usize> = (0..heights.len()).filter(|&walker| heights[walker] >= floor).collect();
+        let top = (0..heights.len()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
+        let lowest_peak =
+            context.landscape.modes().iter().map(|mode| mode.summit.log_density).fold(heights[top], f64::min);
+        let (mut members, low): (Vec<_>, Vec<_>) =
+            (0..heights.len()).partition(|&walker| heights[walker] >= lowest_peak - 30.0 - 3.0 * dimension as f64);
         let sound = members.len();
         // Copying just a few would collapse the ensemble onto them. Most are then still on their way in.
-        if self.archive.is_some() || 2 * sound > heights.len() {
-            (sound..heights.len()).for_each(|_| members.push(members[self.rng.random_range(0..sound)]));
-            self.walkers.keep(&members);
+        if low.is_empty() || self.archive.is_none() && 2 * sound <= heights.len() {
+            return Ok(low.len());
         }
-        self.walkers.size() - sound
+        let basin = |&walker: &usize| Basin {
+            centre: self.walkers.point(walker).to_vec(),
+            scale: context.landscape.main().scale(),
+            inhabitant: None,
+        };
+        let masses = weigh(&Vec::from_iter([top].iter().chain(&low).map(basin)), context.target, self.rng.random())?;
+        let mut moved = 0;
+        for (&walker, mass) in low.iter().zip(&masses[1..]) {
+            let is_moved = mass.is_negligible_beside(masses[0]);
+            members.push(if is_moved { members[self.rng.random_range(0..sound)] } else { walker });
+            moved += usize::from(is_moved);
+        }
+        self.walkers.keep(&members);
+        Ok(moved)
     }
 
     pub fn describe(&self) -> Description {

@@ -1,19 +1,16 @@
-//! The path from a reference distribution to the posterior, and the two back ends that walk it.
-//!
-//! At inverse temperature `β` the density is `reference^(1 - β) posterior^β`. The reference is always normalised and
-//! can be drawn from exactly, so the path exists and the evidence is right even if the prior is improper or absent.
+//! The two samplers that walk a path to the posterior, and the reference distribution that it starts from.
 
-pub mod parallel;
 pub mod smc;
+pub mod tempering;
 
 use serde::{Deserialize, Serialize};
 
-use super::parts::kernels::{Scale, Surface};
-use super::parts::student_mixture::{Scratch, StudentMixture};
 use super::settings::Settings;
-use crate::inference::optimize::Start;
-use crate::inference::options::Options;
-use crate::inference::target::{Probe, Target};
+use crate::inference::drivers::Context;
+use crate::inference::explore::Landscape;
+use crate::inference::proposals::Scale;
+use crate::inference::proposals::student::{Scratch, StudentMixture};
+use crate::inference::target::{Ends, Probe, Tempered};
 use crate::interface::density::{Fault, Part, Rng};
 
 const FREEDOM: usize = 10;
@@ -37,22 +34,23 @@ fn read_reference(settings: &mut Settings) -> Result<bool, String> {
     Ok(settings.choice("reference", &[("prior", false), ("modes", true)])?.unwrap_or(false))
 }
 
-/// A proposal that hops between the heavy modes, if more than one is known.
-fn several_modes(start: &Start) -> Option<StudentMixture> {
-    (start.heavy_modes().len() > 1).then(|| StudentMixture::at_modes(start, 6))
+/// A proposal that hops between the regions, if more than one is known.
+fn several_modes(landscape: &Landscape) -> Option<StudentMixture> {
+    (landscape.regions.len() > 1).then(|| landscape.cover(6))
 }
 
 impl Reference {
-    fn new(is_fitted: bool, start: &Start, target: &Target, options: &Options) -> Result<Self, Fault> {
+    fn new(is_fitted: bool, context: &Context) -> Result<Self, Fault> {
+        let Context { target, options, landscape, .. } = *context;
         let (mut probe, mut rng) = (target.probe(), options.rng("reference", 0));
-        let mut span = if is_fitted { None } else { Some(prior_span(start, &mut probe)?) };
+        let mut span = if is_fitted { None } else { Some(prior_span(landscape, &mut probe)?) };
         let mut narrowings = 0;
         loop {
             let distribution = match &span {
                 Some((centre, widths)) => {
                     StudentMixture::new(vec![(centre.clone(), Scale::Diagonal(widths.clone()))], FREEDOM)
                 }
-                None => StudentMixture::at_modes(start, FREEDOM),
+                None => landscape.cover(FREEDOM),
             };
             let energies = pilot_energies(&distribution, &mut probe, &mut rng)?;
             // Bounds that the model does not declare can reject nearly all of a wide reference.
@@ -61,7 +59,10 @@ impl Reference {
                 let (widths, energy_spread) = (span.map(|(_, widths)| widths), quartile(3) - quartile(1));
                 return Ok(Self { distribution, widths, energy_spread });
             };
-            centre.iter_mut().zip(start.centre()).for_each(|(centre, best)| *centre = 0.5 * (*centre + best));
+            centre
+                .iter_mut()
+                .zip(landscape.main().centre())
+                .for_each(|(centre, best)| *centre = 0.5 * (*centre + best));
             widths.iter_mut().for_each(|width| *width *= 0.5);
             span = span.filter(|_| narrowings < MOST_NARROWINGS);
             narrowings += 1;
@@ -87,10 +88,10 @@ fn pilot_energies(reference: &StudentMixture, probe: &mut Probe, rng: &mut Rng) 
 }
 
 /// For each coordinate, the centre and scale of a range that holds the prior's bulk and every known mode.
-fn prior_span(start: &Start, probe: &mut Probe) -> Result<(Vec<f64>, Vec<f64>), Fault> {
-    let (mut point, deviations) = (start.centre().to_vec(), start.deviations());
+fn prior_span(landscape: &Landscape, probe: &mut Probe) -> Result<(Vec<f64>, Vec<f64>), Fault> {
+    let (mut point, deviations) = (landscape.main().centre().to_vec(), landscape.main().deviations().to_vec());
     let span = |(index, deviation): (usize, f64)| {
-        let centres = start.modes.iter().map(|mode| mode.laplace.mean[index]).chain([point[index]]);
+        let centres = landscape.regions.iter().map(|region| region.centre()[index]);
         let (low, high) = centres.fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x)));
         let ends = match probe.facts().has_likelihood {
             true => [prior_end(&mut point, index, -deviation, probe)?, prior_end(&mut point, index, deviation, probe)?],
@@ -120,61 +121,4 @@ fn prior_end(point: &mut [f64], index: usize, step: f64, probe: &mut Probe) -> R
     }
     point[index] = origin;
     Ok(end)
-}
-
-/// A point's log density at both ends of the path.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Ends {
-    reference: f64,
-    posterior: f64,
-}
-
-impl Ends {
-    /// What `β` multiplies. It plays the part of the log likelihood.
-    fn energy(self) -> f64 {
-        self.posterior - self.reference
-    }
-
-    fn at(self, beta: f64) -> f64 {
-        if beta == 0.0 { self.reference } else { (1.0 - beta) * self.reference + beta * self.posterior }
-    }
-}
-
-struct Tempered<'a, S> {
-    posterior: &'a mut S,
-    reference: &'a StudentMixture,
-    beta: f64,
-    scratch: &'a mut Scratch,
-}
-
-impl<'a, S: Surface> Tempered<'a, S> {
-    fn new(posterior: &'a mut S, reference: &'a StudentMixture, beta: f64, scratch: &'a mut Scratch) -> Self {
-        Self { posterior, reference, beta, scratch }
-    }
-
-    fn ends(&mut self, point: &[f64]) -> Result<Ends, Fault> {
-        Ok(Ends { reference: self.reference.log_density(point, self.scratch), posterior: self.posterior.value(point)? })
-    }
-}
-
-impl<S: Surface> Surface for Tempered<'_, S> {
-    fn value(&mut self, point: &[f64]) -> Result<f64, Fault> {
-        Ok(self.ends(point)?.at(self.beta))
-    }
-
-    fn gradient(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Fault> {
-        let posterior = self.posterior.gradient(point, gradient)?;
-        gradient.iter_mut().for_each(|slope| *slope *= self.beta);
-        let reference = self.reference.add_gradient(point, 1.0 - self.beta, gradient, self.scratch);
-        Ok(Ends { reference, posterior }.at(self.beta))
-    }
-
-    fn values(&mut self, points: &[f64], values: &mut [f64]) -> Result<(), Fault> {
-        self.posterior.values(points, values)?;
-        for (point, value) in points.chunks_exact(points.len() / values.len()).zip(values) {
-            *value =
-                Ends { reference: self.reference.log_density(point, self.scratch), posterior: *value }.at(self.beta);
-        }
-        Ok(())
-    }
 }

@@ -6,46 +6,46 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Reference, Tempered, read_reference, several_modes};
-use crate::inference::diagnostics::{Problem, Summary};
-use crate::inference::optimize::Start;
+use super::{Reference, read_reference, several_modes};
+use crate::inference::adapt::StepSize;
+use crate::inference::drivers::populations::{Evolution, Populations};
+use crate::inference::drivers::{Context, Description, Draws, Review};
+use crate::inference::findings::{Finding, Problem};
+use crate::inference::kernels::population::resampling::{effective_size, resample};
+use crate::inference::kernels::population::{Move, Population, correlation, drift};
+use crate::inference::policy::thresholds::{MOST_DRIFT, MOST_EVIDENCE_SCATTER};
+use crate::inference::proposals::student::{Scratch, StudentMixture};
 use crate::inference::samplers::Builder;
-use crate::inference::samplers::parts::kernels::{StepSize, Surface};
-use crate::inference::samplers::parts::limits::check_particles;
-use crate::inference::samplers::parts::particles::{effective_size, resample};
-use crate::inference::samplers::parts::population::{MOST_DRIFT, Move, Population, drift, drift_problem, memory};
-use crate::inference::samplers::parts::student_mixture::{Scratch, StudentMixture};
-use crate::inference::samplers::sampler::{Description, Draws, Review, Sampler, Story};
+use crate::inference::samplers::limits::check_particles;
 use crate::inference::samplers::settings::Settings;
-use crate::inference::target::{Probe, Target};
+use crate::inference::target::{Probe, Surface, Target, Tempered};
 use crate::interface::density::{Fault, Rng};
+use crate::interface::facts::Facts;
 use crate::math::log_sums::log_mean_exp;
 
 /// One particle in this many is kept as a draw.
 const THIN: usize = 2;
 /// Particles are moved until their correlation with where they were is below this.
-const MEMORY_GOAL: f64 = 0.2;
+const CORRELATION_GOAL: f64 = 0.2;
 /// A tail is heavy if a particle lies this many mean distances from the mean, and then gets this many more moves.
 const HEAVY_TAIL: f64 = 8.0;
 const TAIL_ROUNDS: usize = 200;
 /// Moves straight between the known modes, at the end of the path.
 const HOPS: usize = 20;
 const MOST_STAGES: usize = 2000;
-/// Populations that disagree on the log evidence by more than this deviation cannot all have found the posterior.
-const MOST_SCATTER: f64 = 1.5;
 
 pub fn configure(settings: &mut Settings) -> Result<Builder, String> {
     let particles = settings.number("particles", 100..=1_000_000)?.unwrap_or(2000);
     let ess = settings.number("ess", 0.1..=0.99)?.unwrap_or(0.5);
     let moves = settings.number("moves", 1..=100_000)?;
     let is_fitted = read_reference(settings)?;
-    Ok(Box::new(move |target, options, _| {
-        check_particles(target, "smc", particles)?;
-        let start = Start::find(target, options)?;
-        let (reference, modes) = (Reference::new(is_fitted, &start, target, options)?, several_modes(&start));
-        let lineage = |chain| Lineage { rng: options.rng("smc", chain), journey: None, used: 0, finished: Vec::new() };
+    Ok(Box::new(move |context| {
+        check_particles(context.target, "smc", particles)?;
+        let (reference, modes, options) =
+            (Reference::new(is_fitted, context)?, several_modes(context.landscape), context.options);
+        let lineage = |chain| Lineage { rng: options.rng("smc", chain), journey: None, finished: Vec::new() };
         let plan = Plan { reference, modes, particles, ess, moves };
-        Ok(Smc { plan, lineages: (0..options.chains).map(lineage).collect(), is_warm: false }.into())
+        Ok(Populations::new(Smc { plan, lineages: (0..options.chains).map(lineage).collect() }, options.chains).into())
     }))
 }
 
@@ -171,9 +171,9 @@ impl Journey {
                 self.record.sweeps += 1;
             }
             rounds += burst;
-            let previous = std::mem::replace(&mut remembered, memory(&[[&before, &self.particles]]));
+            let previous = std::mem::replace(&mut remembered, correlation(&[[&before, &self.particles]]));
             let has_stalled = rounds > 10 + 3 * dimension && (remembered > 0.97 * previous || rounds > 50 * dimension);
-            if moves.is_some() || remembered < MEMORY_GOAL || has_stalled {
+            if moves.is_some() || remembered < CORRELATION_GOAL || has_stalled {
                 return Ok(());
             }
         }
@@ -201,34 +201,30 @@ fn largest_rise(energies: &[f64], room: f64, ess: f64) -> f64 {
 struct Lineage {
     rng: Rng,
     journey: Option<Journey>,
-    /// Particles of the journey that have been handed over or skipped.
-    used: usize,
     finished: Vec<Record>,
 }
 
 impl Lineage {
-    /// The journey, if it has particles to give. Otherwise takes one stage towards that.
-    fn ready(&mut self, plan: &Plan, probe: &mut Probe) -> Result<Option<&Journey>, Fault> {
-        if self.journey.as_ref().is_none_or(|journey| self.used >= journey.particles.size()) {
-            (self.journey, self.used) = (Some(Journey::begin(plan, probe, &mut self.rng)?), 0);
-        }
-        if let Some(journey) = self.journey.as_mut().filter(|journey| journey.beta < 1.0) {
+    /// Takes its journey a stage further unless it has arrived, and says whether it has.
+    fn advance(&mut self, plan: &Plan, probe: &mut Probe) -> Result<bool, Fault> {
+        let journey = match &mut self.journey {
+            Some(journey) => journey,
+            none => none.insert(Journey::begin(plan, probe, &mut self.rng)?),
+        };
+        if journey.beta < 1.0 {
             journey.advance(plan, probe, &mut self.rng)?;
             self.finished.extend((journey.beta == 1.0).then_some(journey.record));
         }
-        Ok(self.journey.as_ref().filter(|journey| journey.beta == 1.0))
+        Ok(journey.beta == 1.0)
     }
 
-    fn draw(&mut self, plan: &Plan, probe: &mut Probe, count: usize) -> Result<Draws, Fault> {
-        let mut draws = Draws::with_capacity(count, probe.facts().dimension, 1);
-        while draws.len() < count {
-            if self.ready(plan, probe)?.is_some()
-                && let Some(Journey { particles, acceptance, .. }) = &self.journey
-            {
-                draws.push(particles.point(self.used), particles.log_densities[self.used], &[*acceptance]);
-                self.used += THIN;
-            }
-        }
+    fn next_block(&mut self, plan: &Plan, probe: &mut Probe) -> Result<Draws, Fault> {
+        while !self.advance(plan, probe)? {}
+        let (Journey { particles, acceptance, .. }, mut draws) =
+            (self.journey.take().expect("it has arrived"), Draws::default());
+        (0..particles.size())
+            .step_by(THIN)
+            .for_each(|at| draws.push(particles.point(at), particles.log_densities[at], &[acceptance]));
         Ok(draws)
     }
 }
@@ -237,7 +233,6 @@ impl Lineage {
 pub struct Smc {
     plan: Plan,
     lineages: Vec<Lineage>,
-    is_warm: bool,
 }
 
 struct Evidence {
@@ -267,51 +262,37 @@ impl Smc {
     }
 }
 
-impl Sampler for Smc {
-    fn warm_up(&mut self, target: &Target, story: &mut Story) -> Result<bool, Fault> {
-        if !self.is_warm {
-            let ready = |lineage: &mut Lineage| Ok(lineage.ready(&self.plan, &mut target.probe())?.is_some());
-            let ready: Vec<bool> = self.lineages.par_iter_mut().map(ready).collect::<Result<_, Fault>>()?;
-            self.is_warm = !ready.contains(&false);
-            if self.is_warm {
-                let stages = self.mean_of(|record| record.stages as f64);
-                story.push(format!("Tempered {} particles a chain in about {stages:.0} stages.", self.plan.particles));
-            }
+impl Evolution for Smc {
+    fn warm_up(&mut self, context: &mut Context) -> Result<bool, Fault> {
+        let arrived =
+            self.lineages.par_iter_mut().map(|lineage| lineage.advance(&self.plan, &mut context.target.probe()));
+        let is_warm = !arrived.collect::<Result<Vec<_>, _>>()?.contains(&false);
+        if is_warm {
+            let stages = self.mean_of(|record| record.stages as f64).round() as usize;
+            context.findings.add(Finding::Evolved { size: self.plan.particles, stages });
         }
-        Ok(self.is_warm)
+        Ok(is_warm)
     }
 
-    fn draw(&mut self, target: &Target, count: usize) -> Result<Vec<Draws>, Fault> {
-        self.lineages.par_iter_mut().map(|lineage| lineage.draw(&self.plan, &mut target.probe(), count)).collect()
+    fn next_block(&mut self, target: &Target) -> Result<Vec<Draws>, Fault> {
+        self.lineages.par_iter_mut().map(|lineage| lineage.next_block(&self.plan, &mut target.probe())).collect()
     }
 
-    fn draw_cost(&self, target: &Target) -> f64 {
-        let sweep = target.facts().value_cost + self.plan.reference.distribution.cost() + 20.0;
+    fn draw_cost(&self, facts: &Facts) -> f64 {
+        let sweep = facts.value_cost + self.plan.reference.distribution.cost() + 20.0;
         THIN as f64 * self.mean_of(|record| (record.sweeps + record.stages) as f64) * sweep
     }
 
-    fn review(&mut self, _: &Target, _: &[Summary]) -> Review {
-        if let Some(problem) = drift_problem(self.mean_of(|record| record.drift)) {
-            return Review::Fail(problem);
-        }
-        if self.mean_of(|record| record.imbalance) > MOST_DRIFT {
-            return Review::Fail(Problem {
-                finding: "the particles reached the posterior's modes in the wrong proportions".into(),
-                parameters: Vec::new(),
-                cause: "A mode is too narrow for particles to find, so the evidence leaves it out.".into(),
-                advice: "Use --sampler 'smc(reference=modes)'.".into(),
-            });
-        }
-        let scatter = self.evidence().scatter;
-        if scatter <= MOST_SCATTER {
+    fn review(&mut self, _: &Facts) -> Review {
+        let (standard_errors, deviation) = (self.mean_of(|record| record.drift), self.evidence().scatter);
+        Review::Fail(if standard_errors > MOST_DRIFT {
+            Problem::Drift { standard_errors }
+        } else if self.mean_of(|record| record.imbalance) > MOST_DRIFT {
+            Problem::UnbalancedModes
+        } else if deviation > MOST_EVIDENCE_SCATTER {
+            Problem::ScatteredEvidence { deviation }
+        } else {
             return Review::Pass;
-        }
-        Review::Fail(Problem {
-            finding: format!("the populations' log evidences have a standard deviation of {scatter:.1}"),
-            parameters: Vec::new(),
-            cause: "The particles did not keep up with the temperature, or the posterior is improper.".into(),
-            advice: "Use more `particles`, a higher `ess`, narrower priors, or --sampler 'smc(reference=modes)'."
-                .into(),
         })
     }
 
