@@ -99,6 +99,21 @@ impl Landscape {
         self.modes().len() == self.regions.len()
     }
 
+    /// Whether the highest point lies against points that the model rejects, as with bounds that it does not declare.
+    pub fn is_walled_in(&self, target: &Target) -> Result<bool, Fault> {
+        let (Region { summit, laplace, .. }, mut probe) = (self.main(), target.probe());
+        for (coordinate, deviation) in self.main().deviations().iter().enumerate().filter(|_| laplace.is_none()) {
+            for step in [-0.1, 0.1] {
+                let mut point = summit.point.clone();
+                point[coordinate] += step * deviation;
+                if probe.value(&point)? == f64::NEG_INFINITY {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     pub fn is_improper(&self) -> bool {
         matches!(self.problem, Some(Problem::Improper { .. }))
     }

@@ -8,7 +8,7 @@ use super::starts::{Source, Starts};
 use super::{Climber, Position, laplace};
 use crate::inference::options::Options;
 use crate::inference::policy::thresholds::{
-    CLIMBS_A_PEAK, LAPLACE_DIMENSIONS, LEAST_SEARCH, RUGGED_PEAKS, SEARCH_BUDGET, SEARCH_GRADIENTS,
+    CLIMBS_A_PEAK, LAPLACE_DIMENSIONS, LEAST_SEARCH, RUGGED_PEAKS, SEARCH_BUDGET, SEARCH_GRADIENTS, SPARE_GRADIENTS,
 };
 use crate::inference::proposals::gaussian::fill_normal;
 use crate::inference::target::{Probe, State, Target};
@@ -19,6 +19,7 @@ const SOURCES: [Option<Source>; 8] = {
     use Source::*;
     [Some(Median), Some(Box(2.0)), Some(Prior), None, Some(Data), Some(Box(10.0)), Some(Prior), None]
 };
+const ORIGIN_TURN: usize = 9;
 /// The most climbs in one wave, and the most regions that are remembered.
 const MOST_AT_ONCE: usize = 256;
 /// A climb that has found no smooth peak is compared with this many of the highest regions.
@@ -91,7 +92,9 @@ impl<'s, 'a> Search<'s, 'a> {
         let forgotten = if smooth.len() + rough.len() == MOST_AT_ONCE { self.peaks - MOST_AT_ONCE } else { 0 };
         // Each climb into the neck of a funnel ends on a hill of its own.
         let hills = smooth.len() + forgotten + rough.len().min(if self.effort == Effort::Usual { 2 } else { 32 });
-        let is_cheap = !smooth.is_empty() && 2.0 * self.work < LEAST_SEARCH && self.climbs < MOST_AT_ONCE;
+        // A posterior with no smooth peak goes to NUTS, beside whose work more climbs count for little.
+        let spare = if smooth.is_empty() { SPARE_GRADIENTS * step_cost(self.target) } else { LEAST_SEARCH };
+        let is_cheap = 2.0 * self.work < spare && self.climbs < MOST_AT_ONCE;
         let ruggedness = (hills / RUGGED_PEAKS).max(1);
         let wanted = least.max(CLIMBS_A_PEAK * hills * ruggedness).max(if is_cheap { 2 * self.climbs } else { 0 });
         if self.effort == Effort::Thorough {
@@ -126,12 +129,18 @@ impl<'s, 'a> Search<'s, 'a> {
     fn host(&self, end: &Region, probe: &mut Probe) -> Result<Option<usize>, Fault> {
         let State { point, log_density } = &end.summit;
         let holder = self.regions.iter().position(|region| region.holds(point, *log_density));
-        if holder.is_some() || end.laplace.is_some() {
+        if holder.is_some() {
             return Ok(holder);
         }
         for (index, region) in self.regions.iter().enumerate().take(COMPARED) {
             // What rises above a smooth peak is no part of it.
-            let may_hold = region.laplace.is_none() || region.summit.log_density + 0.5 > *log_density;
+            let rise = log_density - region.summit.log_density;
+            let may_hold = match (&region.laplace, &end.laplace) {
+                (None, end) => end.is_none(),
+                (Some(_), None) => rise < 0.5,
+                // Along a flat and curved ridge, climbs stop in different places.
+                (Some(_), Some(_)) => rise.abs() < 0.1,
+            };
             if may_hold && share_a_hill(&region.summit, &end.summit, probe)? {
                 return Ok(Some(index));
             }
@@ -199,6 +208,8 @@ impl<'s, 'a> Search<'s, 'a> {
         };
         let best = self.regions.iter().find(|region| region.laplace.is_some()).or(self.regions.first());
         let source = match (SOURCES[turn % SOURCES.len()], best) {
+            // Shrinkage priors put their spikes at the origin.
+            (Some(Source::Box(_)), _) if turn == ORIGIN_TURN => Source::Box(1e-9),
             (Some(Source::Median), _) if turn > 0 => Source::Box(4.0),
             (Some(source), _) => source,
             (None, Some(best)) if best.laplace.is_some() || turn > SOURCES.len() => {
@@ -219,20 +230,16 @@ impl<'s, 'a> Search<'s, 'a> {
         }
     }
 
-    /// The best peak's mirror image, or a point many of its deviations away, or the peak with a few coordinates left
-    /// to be drawn afresh.
+    /// The best peak's mirror image, or a point many of its deviations away, or the peak with a few coordinates at zero
+    /// or left to be drawn afresh.
     fn away_from(&self, best: &Region, turn: usize, rng: &mut Rng) -> Vec<f64> {
         let mut point: Vec<f64> = best.summit.point.iter().map(|x| -x).collect();
         if turn % (2 * SOURCES.len()) > SOURCES.len() {
             let fresh = rng.random_range(0..point.len());
             let keeps = |at: usize, rng: &mut Rng| at != fresh && rng.random_bool(0.8);
-            point = best
-                .summit
-                .point
-                .iter()
-                .enumerate()
-                .map(|(at, &x)| if keeps(at, rng) { x } else { f64::NAN })
-                .collect();
+            let afresh = if rng.random_bool(0.3) { 0.0 } else { f64::NAN };
+            point =
+                best.summit.point.iter().enumerate().map(|(at, &x)| if keeps(at, rng) { x } else { afresh }).collect();
         } else if turn > SOURCES.len() / 2 {
             let furthest = if self.effort == Effort::Thorough {
                 4.0

@@ -100,6 +100,7 @@ pub enum Reason {
     },
     ManyDimensions(usize),
     NoSmoothPeak,
+    Wall,
     NoCopulaFits,
     UnreachedModes,
     FellBack {
@@ -219,6 +220,7 @@ impl Display for Reason {
                 write!(out, "{dimension} dimensions are too many for an independence proposal")
             }
             Self::NoSmoothPeak => write!(out, "the density has no smooth highest peak to fit a proposal to"),
+            Self::Wall => write!(out, "the density is highest beside points that the model rejects"),
             Self::NoCopulaFits => write!(out, "no independence proposal fitted the posterior well enough"),
             Self::UnreachedModes => write!(out, "the chains cannot start in all the modes, so each has to visit all"),
             Self::FellBack { from, problem } => write!(out, "{from} was tried first, but {problem}"),

@@ -22,13 +22,20 @@ pub fn normalise(
     findings: &mut Findings,
 ) -> Result<(), Fault> {
     let found = KEYS.map(|key| description.findings.get(key).and_then(|value| value.as_f64()));
-    let ([Some(integral), Some(error)], true) = (found, written.facts().has_likelihood) else { return Ok(()) };
+    let ([Some(integral), Some(error)], facts) = (found, written.facts()) else { return Ok(()) };
+    // The lengths of angles and directions have an integral of their own, which only the prior's cancels.
+    if !facts.has_likelihood && facts.spheres.is_empty() {
+        let caveat = "no likelihood was recognised, so the evidence is the integral of the density as written";
+        description.warnings.push(caveat.into());
+        return Ok(());
+    }
     let options = Options { initial: Vec::new(), ..options.clone() };
     let integrate = |prior: &Target| {
         let coordinates = Coordinates::choose(prior, &options, &mut Findings::default())?;
         coordinates.lend(prior, |prior| nuts::draws(prior, &options)?.map_or(Ok(None), |chains| bridge(&chains, prior)))
     };
-    match written.density().has_plain_prior().then(|| written.within(Part::Prior, integrate)).transpose()?.flatten() {
+    let is_plain = facts.has_likelihood && written.density().has_plain_prior();
+    match is_plain.then(|| written.within(Part::Prior, integrate)).transpose()?.flatten() {
         Some((prior, prior_error)) => {
             let values = [integral - prior, error.hypot(prior_error)];
             description.findings.extend(KEYS.into_iter().zip(values).map(|(key, value)| (key.into(), value.into())));

@@ -96,6 +96,8 @@ pub fn choose(context: &mut Context) -> Result<Choice, Fault> {
         return Choice::build(plan, context);
     } else if landscape.is_improper() {
         return Ok(Choice::new("nuts", Reason::Improper, nuts::brief(context)?, Vec::new(), context));
+    } else if target.dimension() <= FEW_DIMENSIONS && landscape.regions.len() == 1 && landscape.is_walled_in(target)? {
+        return Choice::build(Plan::named("am", Reason::Wall).or_nuts(), context);
     }
     // Chains that start in different modes agree only if they move between them. Nothing else would show if NUTS did.
     let modes = landscape.modes().len();

@@ -61,12 +61,14 @@ pub const CLIMBS_A_PEAK: usize = 8;
 pub const RUGGED_PEAKS: usize = 25;
 /// Work on further climbs, however plain the model looks. It is a few percent of the shortest run.
 pub const LEAST_SEARCH: f64 = 4e5;
+/// The same for a model that will go to NUTS, in gradients.
+pub const SPARE_GRADIENTS: f64 = 3000.0;
 /// The most work on a search that keeps finding peaks, unless that buys fewer than `SEARCH_GRADIENTS`.
 pub const SEARCH_BUDGET: f64 = 2e9;
 /// About what NUTS takes for a whole run.
 pub const SEARCH_GRADIENTS: f64 = 5e4;
 /// A climb that found no peak, and ended this many units of log density a coordinate below another, was stuck.
-pub const STUCK_DEPTH: f64 = 3.0;
+pub const STUCK_DEPTH: f64 = 1.0;
 /// A region that is shown to have less of the mass than this could not be seen in the draws, and is left out.
 pub const NEGLIGIBLE_SHARE: f64 = 1e-4;
 

@@ -15,6 +15,8 @@ use crate::interface::hierarchy::Hierarchy;
 
 const MOST_ROUNDS: usize = 20;
 const STEPS_A_ROUND: usize = 15;
+/// How far a log scale may move in a round. Deep in a neck, the next measurement would be all rounding.
+const SCALE_REACH: f64 = 5.0;
 /// A round that raises the log density by less than this is the last.
 const SMALL_GAIN: f64 = 0.3;
 /// Pairs of opposite points that a measurement takes on the way, and at the end.
@@ -150,7 +152,11 @@ impl<'a, 'd> Fit<'a, 'd> {
         let variances = self.variances()?;
         View::lend(self.target, self.hierarchy, &self.evidence, |view| {
             let mut probe = view.probe();
-            let mut objective = |point: &[f64], gradient: &mut [f64]| probe.gradient(point, gradient);
+            let (origin, scales) = (self.point.clone(), &view.facts().funnel_scales);
+            let mut objective = |point: &[f64], gradient: &mut [f64]| {
+                let is_near = |&at: &usize| (point[at] - origin[at]).abs() < SCALE_REACH + 0.1 * origin[at].abs();
+                if scales.iter().all(is_near) { probe.gradient(point, gradient) } else { Ok(f64::NEG_INFINITY) }
+            };
             let Some(start) = Position::at(self.point.clone(), &mut objective)? else { return Ok(0.0) };
             let (before, mut climber) = (start.value, Climber::new(start));
             climber.variances = variances;
