@@ -154,7 +154,6 @@ pub fn compare(python: Python, fits: Vec<Py<Fit>>, names: Vec<String>) -> PyResu
 }
 
 #[pyfunction]
-pub fn evidence(fits: Vec<Py<Fit>>) -> PyResult<Vec<(&'static str, Vec<f64>)>> {
-    let fits = fits.iter().map(|fit| fit.get().current()).collect::<Result<Vec<_>, _>>()?;
-    Ok(vinemc::app::workflow::compare::evidence(&fits))
+pub fn evidence(fits: Vec<Py<Fit>>) -> Vec<(&'static str, Vec<f64>)> {
+    vinemc::app::workflow::compare::evidence(&Vec::from_iter(fits.iter().map(|fit| &fit.get().0)))
 }

@@ -12,6 +12,8 @@ use crate::inference::options::Options;
 use crate::interface::density::Fault;
 use crate::interface::hierarchy::Hierarchy;
 
+type Noncentred<'a, 'e> = (Box<dyn Hierarchy + 'a>, &'e Evidence);
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Coordinates {
     /// Unless no hierarchy is non-centred.
@@ -71,7 +73,7 @@ impl Coordinates {
         })
     }
 
-    fn hierarchy<'a>(&self, written: &Target<'a>) -> Result<Option<(Box<dyn Hierarchy + 'a>, &Evidence)>, Fault> {
+    fn hierarchy<'a>(&self, written: &Target<'a>) -> Result<Option<Noncentred<'a, '_>>, Fault> {
         let Some(evidence) = &self.evidence else { return Ok(None) };
         let hierarchy = written.density().hierarchy().filter(|found| found.members().len() == evidence.pulls.len());
         let hierarchy = hierarchy.ok_or_else(|| Fault::Model("error: the saved run is of another model".into()))?;
